@@ -1,0 +1,69 @@
+//! Why a function was not compiled, and how that reads in Cranelift's own error types.
+
+use std::fmt;
+
+use cranelift_codegen::CodegenError;
+use cranelift_module::ModuleError;
+
+use crate::Fallback;
+
+/// Why a function was not compiled.
+///
+/// It converts into [`ModuleError`] and [`CodegenError`], so a `?` after the changed call keeps
+/// working.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Error {
+    /// The function needs stock Cranelift, and [`Options::strict`](crate::Options::strict) is set.
+    Unsupported(Fallback),
+    /// The function is invalid or exceeds a limit.
+    Codegen(CodegenError),
+    /// The module refused the definition.
+    Module(Box<ModuleError>),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Unsupported(fallback) => write!(f, "strict mode: {fallback}"),
+            Self::Codegen(CodegenError::Verifier(errors)) => write!(f, "invalid IR: {errors}"),
+            Self::Codegen(error) => error.fmt(f),
+            Self::Module(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<CodegenError> for Error {
+    fn from(error: CodegenError) -> Self {
+        Self::Codegen(error)
+    }
+}
+
+impl From<ModuleError> for Error {
+    fn from(error: ModuleError) -> Self {
+        match error {
+            ModuleError::Compilation(error) => Self::Codegen(error),
+            error => Self::Module(Box::new(error)),
+        }
+    }
+}
+
+impl From<Error> for CodegenError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Codegen(error) => error,
+            error => Self::Unsupported(error.to_string()),
+        }
+    }
+}
+
+impl From<Error> for ModuleError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Module(error) => *error,
+            error => Self::Compilation(error.into()),
+        }
+    }
+}

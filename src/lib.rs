@@ -1,0 +1,28 @@
+//! A machine-code backend for Cranelift IR on x86-64 and AArch64 that folds sign and zero extends
+//! into loads and addressing modes.
+//!
+//! An embedder changes one call:
+//!
+//! | Stock Cranelift | extfold |
+//! |---|---|
+//! | `module.define_function(id, &mut ctx)` | [`define_function`]`(&mut module, id, &mut ctx)` |
+//! | `ctx.compile(isa, &mut ctrl_plane)` | [`compile`]`(&mut ctx, isa)` |
+//!
+//! Both return the [`Compiled`] code with a [`Report`]. A function that extfold does not support
+//! is compiled by stock Cranelift, whole, and the report says why. A [`Backend`] offers the same
+//! two calls with [`Options`], and keeps its buffers from one function to the next.
+
+#![forbid(unsafe_code)]
+
+mod backend;
+mod error;
+mod options;
+mod report;
+
+pub use cranelift_codegen;
+pub use cranelift_module;
+
+pub use backend::{Backend, Compiled, compile, define_function};
+pub use error::Error;
+pub use options::Options;
+pub use report::{Fallback, Fold, Report};
