@@ -1,2 +1,101 @@
-//! x
-fn main() {}
+//! The `extfold` command: compiles, compares and tests Cranelift IR files.
+
+mod compile;
+mod filetest;
+mod listing;
+mod object;
+mod source;
+mod target;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use extfold::Options;
+
+use compile::Compiler;
+use source::Source;
+use target::Settings;
+
+/// A machine-code backend for Cranelift IR that folds extends into loads and addressing modes.
+#[derive(Parser)]
+#[command(name = "extfold", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compile a CLIF file, and print its disassembly or write an object file
+    Compile {
+        /// The CLIF file
+        file: PathBuf,
+        #[command(flatten)]
+        settings: Settings,
+        /// The backend to compile with
+        #[arg(long, value_enum, default_value = "extfold")]
+        backend: Compiler,
+        /// Write an object file, with a global symbol for each function
+        #[arg(short, long, value_name = "OUT.o")]
+        output: Option<PathBuf>,
+    },
+    /// Print stock Cranelift's code beside extfold's, with instruction and byte counts
+    Compare {
+        /// The CLIF file
+        file: PathBuf,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Run filetests, on every x86-64 and AArch64 target line
+    Test(filetest::Arguments),
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        tell(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Compile { file, settings, backend, output } => {
+            let source = Source::read(&file)?;
+            let file = source.parse()?;
+            let target = settings.choose(&file)?;
+            let options = Options::new().strict(settings.strict);
+            let functions = compile::all(&file, &target, backend, &options)?;
+            match output {
+                Some(path) => object::write(&path, &target, &functions)?,
+                None => print(&listing::plain(target.arch, &functions)?)?,
+            }
+        }
+        Command::Compare { file, settings } => {
+            let source = Source::read(&file)?;
+            let file = source.parse()?;
+            let target = settings.choose(&file)?;
+            let options = Options::new().strict(settings.strict);
+            let stock = compile::all(&file, &target, Compiler::Cranelift, &options)?;
+            let ours = compile::all(&file, &target, Compiler::Extfold, &options)?;
+            print(&listing::side_by_side(target.arch, &stock, &ours)?)?;
+        }
+        Command::Test(arguments) => return filetest::run(&arguments),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes to standard output. Unlike `print!`, it does not panic if that is closed.
+fn print(text: &str) -> Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(text.as_bytes())
+        .and_then(|()| out.flush())
+        .context("cannot write to standard output")
+}
+
+/// Writes a line to standard error. If that fails, there is nowhere left to say so.
+fn tell(message: std::fmt::Arguments) {
+    let _ = writeln!(io::stderr(), "{message}");
+}

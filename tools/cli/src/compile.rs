@@ -1,0 +1,112 @@
+//! Compiles a file's functions, and words whatever goes wrong with file, line and cause.
+
+use anyhow::{Result, anyhow, bail};
+use clap::ValueEnum;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::{CompiledCode, Context, verify_function};
+use extfold::{Backend, Error, Options, Report};
+use extfold_harness::{catch_panic, optimizer_panic};
+
+use crate::source::{Definition, File};
+use crate::target::Target;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Compiler {
+    Extfold,
+    Cranelift,
+}
+
+pub struct Compiled {
+    /// The function after compilation, which names the targets of the code's relocations.
+    pub func: Function,
+    pub code: CompiledCode,
+    pub report: Report,
+}
+
+/// Marks an error as a panic in Cranelift's optimizer, which runs before either backend.
+#[derive(Debug)]
+pub struct OptimizerPanic(String);
+
+impl std::fmt::Display for OptimizerPanic {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "Cranelift's optimizer {}", self.0)
+    }
+}
+
+impl std::error::Error for OptimizerPanic {}
+
+/// Compiles every function, and notes each fallback on standard error.
+pub fn all(
+    file: &File,
+    target: &Target,
+    compiler: Compiler,
+    options: &Options,
+) -> Result<Vec<Compiled>> {
+    if file.functions().next().is_none() {
+        bail!("{}: the file has no function", file.source.path.display());
+    }
+    file.require_unique_names()?;
+    let mut backend = Backend::new(options.clone());
+    let mut functions = Vec::new();
+    for definition in file.functions() {
+        let backend = matches!(compiler, Compiler::Extfold).then_some(&mut backend);
+        let compiled = one(definition, &*target.isa, backend)?;
+        if let Some(fallback) = compiled.report.fallback() {
+            let at = definition.at(fallback.inst.map(Into::into));
+            crate::tell(format_args!("note: {at} fell back to stock Cranelift: {fallback}"));
+        }
+        functions.push(compiled);
+    }
+    Ok(functions)
+}
+
+/// Compiles with `backend`, or else with stock Cranelift. After an error, use a new backend: a
+/// panic may have left this one in any state.
+pub fn one(
+    definition: Definition,
+    isa: &dyn TargetIsa,
+    backend: Option<&mut Backend>,
+) -> Result<Compiled> {
+    verify(definition, isa)?;
+    let mut ctx = Context::for_function(definition.func.clone());
+    let result = catch_panic(|| match backend {
+        Some(backend) => backend.compile(&mut ctx, isa).map(|ours| (ours.code, ours.report)),
+        None => match ctx.compile(isa, &mut ControlPlane::default()) {
+            Ok(code) => Ok((code.clone(), Report::default())),
+            Err(error) => Err(error.inner.into()),
+        },
+    });
+    match result {
+        Ok(Ok((code, report))) => Ok(Compiled { func: ctx.func, code, report }),
+        Ok(Err(error)) => {
+            let inst = if let Error::Unsupported(fallback) = &error { fallback.inst } else { None };
+            bail!("{}: {}", definition.at(inst.map(Into::into)), error.to_string().trim_end())
+        }
+        Err(panic) => Err(match optimizer_panic(definition.func, isa) {
+            Some(panic) => anyhow!(OptimizerPanic(panic)),
+            None => anyhow!("the compiler {panic}"),
+        }
+        .context(definition.at(None))),
+    }
+}
+
+/// A file is never trusted to be valid, whatever its `enable_verifier` says.
+fn verify(definition: Definition, isa: &dyn TargetIsa) -> Result<()> {
+    if definition.func.layout.entry_block().is_none() {
+        bail!("{}: the function has no block", definition.at(None));
+    }
+    match catch_panic(|| verify_function(definition.func, isa)) {
+        Ok(Ok(())) => Ok(()),
+        Ok(Err(errors)) => {
+            let lines = errors.0.iter().map(|error| {
+                let context = error.context.as_ref().map(|text| format!(", in `{}`", text.trim()));
+                let at = definition.at(Some(error.location));
+                format!("{at}: {}{}", error.message, context.unwrap_or_default())
+            });
+            bail!("{}", Vec::from_iter(lines).join("\n"))
+        }
+        Err(panic) => bail!("{}: Cranelift's verifier {panic}", definition.at(None)),
+    }
+}

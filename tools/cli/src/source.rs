@@ -1,0 +1,116 @@
+//! Reads and parses a CLIF file, keeping what is needed to name the line of anything in it.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_reader::{Comment, Details, IsaSpec, ParseOptions, TestFile, parse_test};
+use extfold_harness::catch_panic;
+
+pub struct Source {
+    pub path: PathBuf,
+    /// The file as it is on disk.
+    pub raw: String,
+    /// The file as Cranelift's parser wants it. Its lines are those of `raw`.
+    text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self> {
+        let raw =
+            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = raw.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1));
+        Ok(Self { path: path.into(), raw, line_starts: line_starts.collect(), text })
+    }
+
+    pub fn parse(&self) -> Result<File<'_>> {
+        // Cranelift's own default, which its parser turns off.
+        let options = ParseOptions { unwind_info: true, ..ParseOptions::default() };
+        let parsed = catch_panic(|| parse_test(&self.text, options))
+            .map_err(|panic| anyhow!("{}: Cranelift's parser {panic}", self.path.display()))?;
+        // An error at the first token comes without a line.
+        let parsed = parsed
+            .map_err(|e| anyhow!("{}: {}", self.at(e.location.line_number.max(1)), e.message))?;
+        Ok(File { source: self, parsed })
+    }
+
+    /// `path:line`, for the start of a message.
+    pub fn at(&self, line: usize) -> String {
+        format!("{}:{line}", self.path.display())
+    }
+
+    pub fn line_of(&self, comment: &Comment) -> usize {
+        let offset = comment.text.as_ptr().addr() - self.text.as_ptr().addr();
+        self.line_starts.partition_point(|&start| start <= offset)
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.text.lines()
+    }
+}
+
+pub struct File<'a> {
+    pub source: &'a Source,
+    pub parsed: TestFile<'a>,
+}
+
+impl File<'_> {
+    /// What follows `keyword` on each header line that starts with it.
+    pub fn header(&self, keyword: &str) -> impl Iterator<Item = String> {
+        let lines = self.source.lines().map(str::split_whitespace);
+        let lines = lines.take_while(|words| words.clone().next() != Some("function"));
+        lines.filter_map(move |mut words| {
+            (words.next() == Some(keyword)).then(|| Vec::from_iter(words).join(" "))
+        })
+    }
+
+    /// The ISA of each `target` line.
+    pub fn isas(&self) -> &[OwnedTargetIsa] {
+        match &self.parsed.isa_spec {
+            IsaSpec::Some(isas) => isas,
+            IsaSpec::None(_) => &[],
+        }
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = Definition<'_>> {
+        let functions = self.parsed.functions.iter();
+        functions.map(|(func, details)| Definition { source: self.source, func, details })
+    }
+
+    pub fn require_unique_names(&self) -> Result<()> {
+        let mut lines = HashMap::new();
+        for definition in self.functions() {
+            if let Some(first) = lines.insert(&definition.func.name, definition.line()) {
+                bail!("{}: already defined on line {first}", definition.at(None));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A function, and where it stands in its file.
+#[derive(Clone, Copy)]
+pub struct Definition<'a> {
+    pub source: &'a Source,
+    pub func: &'a Function,
+    pub details: &'a Details<'a>,
+}
+
+impl Definition<'_> {
+    pub fn line(&self) -> usize {
+        self.details.location.line_number
+    }
+
+    /// `path:line: %name`, with the line of `entity` if the file has it.
+    pub fn at(&self, entity: Option<AnyEntity>) -> String {
+        let location = entity.and_then(|entity| self.details.map.location(entity));
+        let line = location.map_or(self.line(), |location| location.line_number);
+        format!("{}: {}", self.source.at(line), self.func.name)
+    }
+}
