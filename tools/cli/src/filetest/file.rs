@@ -205,7 +205,12 @@ impl Tester<'_> {
             }
             let id = program.add(&compiled.func, compiled.code);
             for (directive, expectation) in function.calls(line) {
-                calls.push(Call::new(id, expectation.args().to_vec()));
+                let mut call = Call::new(id, expectation.args().to_vec());
+                if compiled.report.fallback().is_some() {
+                    // This is stock's code, whose narrow AArch64 atomics compare whole registers.
+                    call.upper_bits = 0;
+                }
+                calls.push(call);
                 expectations.push((
                     definition.source.at(directive.line),
                     directive.text,
