@@ -1,11 +1,15 @@
-//! The entry points.
+//! The entry points, and the way of a function through the backend.
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
-use cranelift_module::{FuncId, Module};
+use cranelift_module::{FuncId, Module, ModuleReloc};
+use target_lexicon::Architecture;
 
-use crate::{Error, Fallback, Options, Report};
+use crate::clif::Order;
+use crate::machine::{self, Frame, Target};
+use crate::report::Log;
+use crate::{Error, Fallback, Options, Report, support};
 
 /// A compiled function.
 #[derive(Debug)]
@@ -21,48 +25,116 @@ pub struct Compiled {
 #[derive(Default)]
 pub struct Backend {
     options: Options,
+    allocator: regalloc2::Ctx,
 }
 
 impl Backend {
     /// A backend with the given options.
     pub fn new(options: Options) -> Self {
-        Self { options }
+        Self { options, ..Self::default() }
     }
 
-    fn fallback(&self) -> Result<Report, Error> {
-        let fallback = Fallback { reason: "any target".into(), inst: None };
-        if self.options.strict {
-            return Err(Error::Unsupported(fallback));
-        }
-        Ok(Report { fallback: Some(fallback), folds: Vec::new() })
-    }
-
-    /// Replaces `ctx.compile(isa, ..)`.
+    /// Replaces `ctx.compile(isa, ..)`. Like that, it leaves `ctx.func` optimized; unlike it, it
+    /// returns the code and leaves `ctx.compiled_code()` empty.
     pub fn compile(&mut self, ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Compiled, Error> {
-        let report = self.fallback()?;
-        let code = ctx.compile(isa, &mut ControlPlane::default()).map_err(|e| e.inner)?.clone();
-        Ok(Compiled { code, report })
+        match self.compile_or_decline(ctx, isa) {
+            Err(Error::Unsupported(fallback)) if !self.options.strict => {
+                ctx.compile(isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
+                Ok(compiled_by_stock(ctx, fallback))
+            }
+            result => result,
+        }
     }
 
-    /// Replaces `module.define_function(id, ctx)`.
+    /// Replaces `module.define_function(id, ctx)`, for a `JITModule`, an `ObjectModule` or any
+    /// other [`Module`].
     pub fn define_function<M: Module + ?Sized>(
         &mut self,
         module: &mut M,
         id: FuncId,
         ctx: &mut Context,
     ) -> Result<Compiled, Error> {
-        let report = self.fallback()?;
-        module.define_function(id, ctx)?;
-        Ok(Compiled { code: ctx.take_compiled_code().expect("just compiled"), report })
+        match self.compile_or_decline(ctx, module.isa()) {
+            Ok(compiled) => {
+                let buffer = &compiled.code.buffer;
+                let relocs = buffer.relocs().iter();
+                let relocs: Vec<_> = relocs
+                    .map(|reloc| ModuleReloc::from_mach_reloc(reloc, &ctx.func, id))
+                    .collect();
+                module.define_function_bytes(
+                    id,
+                    buffer.alignment.into(),
+                    buffer.data(),
+                    &relocs,
+                )?;
+                Ok(compiled)
+            }
+            Err(Error::Unsupported(fallback)) if !self.options.strict => {
+                module.define_function(id, ctx)?;
+                Ok(compiled_by_stock(ctx, fallback))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn compile_or_decline(
+        &mut self,
+        ctx: &mut Context,
+        isa: &dyn TargetIsa,
+    ) -> Result<Compiled, Error> {
+        ctx.take_compiled_code();
+        ctx.verify_if(isa)?;
+        match isa.triple().architecture {
+            // Architecture::X86_64 | Architecture::X86_64h => self.run(&X64::new(isa), ctx, isa),
+
+            // Architecture::Aarch64(_) => self.run(&AArch64::new(isa), ctx, isa),
+            other => {
+                let reason = format!("the architecture `{other}`");
+                Err(Error::Unsupported(Fallback { reason, inst: None }))
+            }
+        }
+    }
+
+    /// The way of a function. Data moves one way: no stage calls an earlier one.
+    fn run<T: Target>(
+        &mut self,
+        target: &T,
+        ctx: &mut Context,
+        isa: &dyn TargetIsa,
+    ) -> Result<Compiled, Error> {
+        support::check(target, isa, &ctx.func).map_err(Error::Unsupported)?;
+        let mut log = Log::new(self.options.explain);
+
+        ctx.optimize(isa, &mut ControlPlane::default())?;
+        ctx.compute_loop_analysis();
+        let order = Order::new(ctx);
+
+        let mut code = machine::lower(target, isa, &ctx.func, &order, &mut log)?;
+        machine::drop_free_extends(&mut code, &mut log);
+        machine::reuse_flags(&mut code);
+        target.refine(&mut code);
+        machine::allocate(target, isa.flags(), &mut code, &mut self.allocator)?;
+        target.polish(&mut code);
+        let frame = Frame::new(target, isa.flags(), &ctx.func, &code)?;
+        let layout = machine::lay_out(&mut code, &frame);
+        let mut compiled = machine::emit(target, isa, &ctx.func, &code, &frame, &layout)?;
+
+        compiled.vcode = ctx.want_disasm.then(|| code.to_string());
+        Ok(Compiled { code: compiled, report: log.into_report() })
     }
 }
 
-/// Replaces `ctx.compile(isa, ..)`, with the default options.
+fn compiled_by_stock(ctx: &mut Context, fallback: Fallback) -> Compiled {
+    let code = ctx.take_compiled_code().expect("stock Cranelift leaves its code in the context");
+    Compiled { code, report: Report { fallback: Some(fallback), ..Report::default() } }
+}
+
+/// Replaces `ctx.compile(isa, ..)`. See [`Backend::compile`].
 pub fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Compiled, Error> {
     Backend::default().compile(ctx, isa)
 }
 
-/// Replaces `module.define_function(id, ctx)`, with the default options.
+/// Replaces `module.define_function(id, ctx)`. See [`Backend::define_function`].
 pub fn define_function<M: Module + ?Sized>(
     module: &mut M,
     id: FuncId,

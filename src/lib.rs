@@ -14,10 +14,16 @@
 
 #![forbid(unsafe_code)]
 
+extern crate alloc;
+
+mod address;
 mod backend;
+mod clif;
 mod error;
+mod machine;
 mod options;
 mod report;
+mod support;
 
 pub use cranelift_codegen;
 pub use cranelift_module;

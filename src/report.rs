@@ -49,3 +49,27 @@ impl fmt::Display for Fallback {
         write!(f, "extfold does not support {}", self.reason)
     }
 }
+
+/// Collects the folds of one function, if anybody asked.
+pub(crate) struct Log {
+    folds: Option<Vec<Fold>>,
+}
+
+impl Log {
+    pub fn new(explain: bool) -> Self {
+        Self { folds: explain.then(Vec::new) }
+    }
+
+    #[inline]
+    pub fn fired(&mut self, rule: &'static str, inst: Inst) {
+        if let Some(folds) = &mut self.folds
+            && rule.starts_with("fold_")
+        {
+            folds.push(Fold { rule, inst });
+        }
+    }
+
+    pub fn into_report(self) -> Report {
+        Report { fallback: None, folds: self.folds.unwrap_or_default() }
+    }
+}

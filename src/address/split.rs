@@ -1,0 +1,50 @@
+//! Runs the rules of `isle/address.isle`, which take one step into an address.
+
+use cranelift_codegen::ir::{DataFlowGraph, StackSlot, Value};
+
+use crate::clif::{Extension, Prelude, include_rules};
+
+include_rules!("address");
+type C<'a> = Splitter<'a>;
+
+/// A value restated in terms of its operands.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Step {
+    Constant { value: i64 },
+    Slot { slot: StackSlot, offset: i64 },
+    Offset { x: Value, offset: i64 },
+    Sum { x: Value, y: Value },
+    Scale { x: Value, factor: i64 },
+    Extend { ext: Extension, x: Value },
+}
+
+/// One step into `value` under `ext`, and the rule that took it.
+pub(super) fn split(
+    dfg: &DataFlowGraph,
+    ext: Extension,
+    value: Value,
+) -> Option<(Step, &'static str)> {
+    let mut splitter = Splitter { dfg, rule: "" };
+    let step = rules::constructor_split(&mut splitter, &ext, value)?;
+    Some((step, splitter.rule))
+}
+
+struct Splitter<'a> {
+    dfg: &'a DataFlowGraph,
+    rule: &'static str,
+}
+
+impl Prelude for Splitter<'_> {
+    fn dfg(&self) -> &DataFlowGraph {
+        self.dfg
+    }
+
+    fn fired(&mut self, rule: &'static str) {
+        self.rule = rule;
+    }
+
+    /// Whether a step pays is the driver's question.
+    fn single_use(&self, _: Value) -> Option<Value> {
+        None
+    }
+}

@@ -1,0 +1,42 @@
+//! CLIF as the passes and the rules see it.
+
+mod node;
+mod order;
+mod prelude;
+mod uses;
+
+pub(crate) use node::{Access, Extension, Node, has_effect, is_word};
+pub(crate) use order::Order;
+pub(crate) use prelude::Prelude;
+pub(crate) use uses::Uses;
+
+/// The names that compiled ISLE expects to find, whichever unit it is.
+#[allow(unused_imports, reason = "no unit needs all of them")]
+pub(crate) mod isle {
+    pub(crate) use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+    pub(crate) use cranelift_codegen::ir::types::*;
+    pub(crate) use cranelift_codegen::ir::{
+        Endianness, Inst, LibCall, Opcode, StackSlot, TrapCode, Value,
+    };
+
+    pub(crate) use super::{Access, Extension, Node, Prelude};
+
+    pub(crate) type Unit = ();
+
+    pub(crate) const INTEGER_OVERFLOW: TrapCode = TrapCode::INTEGER_OVERFLOW;
+    pub(crate) const INTEGER_DIVISION_BY_ZERO: TrapCode = TrapCode::INTEGER_DIVISION_BY_ZERO;
+    pub(crate) const BAD_CONVERSION_TO_INTEGER: TrapCode = TrapCode::BAD_CONVERSION_TO_INTEGER;
+}
+
+/// Declares the module `rules`, which holds the compiled ISLE unit of this name. The calling module
+/// supplies the context type `C` and the unit's own types.
+macro_rules! include_rules {
+    ($unit:literal) => {
+        #[allow(warnings, clippy::all, reason = "generated code")]
+        mod rules {
+            use crate::clif::isle::*;
+            include!(concat!(env!("OUT_DIR"), "/", $unit, ".rs"));
+        }
+    };
+}
+pub(crate) use include_rules;

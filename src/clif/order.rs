@@ -1,0 +1,91 @@
+//! An order of the reachable blocks in which definitions come before their uses and the blocks of
+//! each loop stand together. The register allocator reads loop depth from such an order.
+
+use cranelift_codegen::Context;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Block, Function};
+use cranelift_codegen::loop_analysis::Loop;
+
+pub(crate) struct Order {
+    blocks: Vec<Block>,
+    places: SecondaryMap<Block, Place>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    innermost: Option<Loop>,
+    depth: u8,
+}
+
+impl Order {
+    /// Needs the context's flow graph, dominator tree and loop analysis.
+    pub fn new(ctx: &Context) -> Self {
+        let Context { func, domtree, loop_analysis: loops, .. } = ctx;
+        let mut rank = SecondaryMap::<Block, usize>::with_capacity(func.dfg.num_blocks());
+        for (index, &block) in domtree.cfg_rpo().enumerate() {
+            rank[block] = index;
+        }
+        let forward = |from| {
+            successors(func, from).filter({
+                let rank = &rank;
+                move |&to| rank[to] > rank[from]
+            })
+        };
+        let mut waiting = SecondaryMap::<Block, u32>::with_capacity(func.dfg.num_blocks());
+        for to in domtree.cfg_rpo().flat_map(|&from| forward(from)) {
+            waiting[to] += 1;
+        }
+
+        // A block is ready once its forward predecessors are placed. It waits in the list of the
+        // loop around it, and a loop is left only when its list is empty.
+        let list_of = |lp: Option<Loop>| lp.map_or(0, |lp| lp.as_u32() as usize + 1);
+        let mut ready = vec![Vec::new(); loops.loops().count() + 1];
+        ready[0].extend(func.layout.entry_block());
+        let mut order = Self { blocks: Vec::new(), places: SecondaryMap::new() };
+        let mut current = None;
+        loop {
+            let Some(block) = ready[list_of(current)].pop() else {
+                let Some(finished) = current else { return order };
+                current = loops.loop_parent(finished);
+                continue;
+            };
+            current = loops.innermost_loop(block);
+            order.blocks.push(block);
+            let depth = loops.loop_level(block).level() as u8;
+            order.places[block] = Place { innermost: current, depth };
+            for to in forward(block).rev() {
+                waiting[to] -= 1;
+                if waiting[to] == 0 {
+                    let around = match loops.is_loop_header(to) {
+                        Some(entered) => loops.loop_parent(entered),
+                        None => loops.innermost_loop(to),
+                    };
+                    ready[list_of(around)].push(to);
+                }
+            }
+        }
+    }
+
+    pub fn blocks(&self) -> &[Block] {
+        &self.blocks
+    }
+
+    /// How many loops contain the block. Cranelift stops counting at 254.
+    pub fn depth(&self, block: Block) -> u8 {
+        self.places[block].depth
+    }
+
+    /// Whether the same innermost loop, or none, contains both blocks.
+    pub fn same_loop(&self, a: Block, b: Block) -> bool {
+        self.places[a].innermost == self.places[b].innermost
+    }
+}
+
+/// The target of each edge that leaves the block, with repeats.
+fn successors(func: &Function, block: Block) -> impl DoubleEndedIterator<Item = Block> {
+    let dfg = &func.dfg;
+    let calls = func.layout.last_inst(block).map_or(&[][..], |inst| {
+        dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+    });
+    calls.iter().map(|call| call.block(&dfg.value_lists))
+}

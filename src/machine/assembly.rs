@@ -1,0 +1,317 @@
+//! Bytes with labels, whose branches are given their shortest form once everything is known.
+//!
+//! Fixed bytes are stored as they come. Between them lie gaps: instructions whose length depends on
+//! a distance, and padding. A position is therefore a count of fixed bytes and a count of gaps.
+
+use cranelift_codegen::CodegenError;
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::{ExternalName, RelSourceLoc, TrapCode};
+use cranelift_codegen::isa::unwind::UnwindInst;
+use rustc_hash::FxHashMap;
+
+/// After this many rounds of lengthening, every span is made long, which keeps the work linear.
+const MAX_ROUNDS: usize = 12;
+
+/// An instruction, or a short sequence, that refers to a label and has a short and a long form.
+/// Distances run from its first byte to the label.
+pub(crate) trait Span: Copy {
+    /// The most bytes that a function may have. The long form reaches across all of them.
+    const MAX_CODE_BYTES: u32;
+
+    fn len(self, long: bool) -> u32;
+
+    fn short_reaches(self, distance: i64) -> bool;
+
+    fn write(self, long: bool, distance: i64, out: &mut Vec<u8>);
+
+    /// Appends bytes that do nothing when executed.
+    fn pad(len: u32, out: &mut Vec<u8>);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Label(pub u32);
+
+/// Something that the embedder is told about a position in the code.
+pub(super) enum Record {
+    Trap(TrapCode),
+    Reloc {
+        kind: Reloc,
+        name: ExternalName,
+        addend: i64,
+    },
+    CallSite,
+    Unwind(UnwindInst),
+    /// The source location from here on.
+    Source(RelSourceLoc),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Position {
+    bytes: u32,
+    gaps: u32,
+}
+
+enum Gap<S> {
+    Span { span: S, to: Label, long: bool },
+    Align(u32),
+}
+
+/// Four bytes that are to hold `to - from + addend`.
+struct Difference {
+    at: Position,
+    from: Position,
+    to: Label,
+    addend: i32,
+}
+
+pub(crate) struct Assembly<S> {
+    bytes: Vec<u8>,
+    /// Each with the number of fixed bytes before it.
+    gaps: Vec<(u32, Gap<S>)>,
+    labels: Vec<Position>,
+    differences: Vec<Difference>,
+    records: Vec<(Position, Record)>,
+    alignment: u32,
+    source: RelSourceLoc,
+
+    // What follows the code.
+    traps: Pool<(TrapCode, RelSourceLoc)>,
+    constants: Pool<(u128, usize)>,
+    tables: Vec<(Label, Vec<Label>)>,
+}
+
+/// Labelled things, each kept once, in the order of their first use.
+struct Pool<K> {
+    entries: Vec<(K, Label)>,
+    labels: FxHashMap<K, Label>,
+}
+
+impl<K> Default for Pool<K> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), labels: FxHashMap::default() }
+    }
+}
+
+impl<K: Copy + Eq + std::hash::Hash> Pool<K> {
+    fn label(&mut self, key: K, labels: &mut Vec<Position>) -> Label {
+        *self.labels.entry(key).or_insert_with(|| {
+            let label = new_label(labels);
+            self.entries.push((key, label));
+            label
+        })
+    }
+}
+
+fn new_label(labels: &mut Vec<Position>) -> Label {
+    labels.push(Position::default());
+    Label(labels.len() as u32 - 1)
+}
+
+/// Finished bytes, and what is known of their offsets.
+pub(super) struct Assembled {
+    pub bytes: Vec<u8>,
+    /// In order of offset.
+    pub records: Vec<(u32, Record)>,
+    pub labels: Vec<u32>,
+    pub alignment: u32,
+}
+
+impl<S: Span> Assembly<S> {
+    /// The first labels are those of the blocks.
+    pub(super) fn new(blocks: usize, expected_bytes: usize) -> Self {
+        Self {
+            bytes: Vec::with_capacity(expected_bytes),
+            gaps: Vec::new(),
+            labels: vec![Position::default(); blocks],
+            differences: Vec::new(),
+            records: Vec::new(),
+            alignment: 1,
+            source: RelSourceLoc::default(),
+            traps: Pool::default(),
+            constants: Pool::default(),
+            tables: Vec::new(),
+        }
+    }
+
+    fn here(&self) -> Position {
+        Position { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
+    }
+
+    pub fn put(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    pub fn label(&mut self) -> Label {
+        new_label(&mut self.labels)
+    }
+
+    pub fn bind(&mut self, label: Label) {
+        self.labels[label.0 as usize] = self.here();
+    }
+
+    pub fn span(&mut self, span: S, to: Label) {
+        self.gaps.push((self.here().bytes, Gap::Span { span, to, long: false }));
+    }
+
+    /// Pads to a multiple of `alignment` bytes, a power of two.
+    pub fn align(&mut self, alignment: u32) {
+        self.alignment = self.alignment.max(alignment);
+        self.gaps.push((self.here().bytes, Gap::Align(alignment)));
+    }
+
+    /// The next four bytes, which the caller puts, become the distance from their own start to the
+    /// label, plus the addend and whatever they held.
+    pub fn relative(&mut self, to: Label, addend: i32) {
+        self.differences.push(Difference { at: self.here(), from: self.here(), to, addend });
+    }
+
+    fn record(&mut self, record: Record) {
+        self.records.push((self.here(), record));
+    }
+
+    /// The next instruction may trap.
+    pub fn trap(&mut self, code: TrapCode) {
+        self.record(Record::Trap(code));
+    }
+
+    /// The next bytes are to be relocated.
+    pub fn reloc(&mut self, kind: Reloc, name: &ExternalName, addend: i64) {
+        self.record(Record::Reloc { kind, name: name.clone(), addend });
+    }
+
+    /// The last instruction was a call.
+    pub fn call_site(&mut self) {
+        self.record(Record::CallSite);
+    }
+
+    /// The last instruction took this step of the prologue.
+    pub fn unwind(&mut self, step: UnwindInst) {
+        self.record(Record::Unwind(step));
+    }
+
+    pub(super) fn source(&mut self, loc: RelSourceLoc) {
+        if self.source != loc {
+            self.source = loc;
+            self.record(Record::Source(loc));
+        }
+    }
+
+    /// An instruction after the code that traps with this code and the current source location.
+    pub fn trap_label(&mut self, code: TrapCode) -> Label {
+        self.traps.label((code, self.source), &mut self.labels)
+    }
+
+    /// The low `len` bytes of the value, after the code, aligned to their length: 4, 8 or 16.
+    pub fn constant(&mut self, value: u128, len: usize) -> Label {
+        self.constants.label((value, len), &mut self.labels)
+    }
+
+    /// A table after the code, of the 32-bit signed distances from its start to each target.
+    pub(super) fn jump_table(&mut self, targets: Vec<Label>) -> Label {
+        let label = self.label();
+        self.tables.push((label, targets));
+        label
+    }
+
+    /// Appends the traps, constants and tables, and resolves every label.
+    pub(super) fn finish(mut self, trap: impl Fn(&mut Self)) -> Result<Assembled, CodegenError> {
+        for ((code, loc), label) in std::mem::take(&mut self.traps.entries) {
+            self.source(loc);
+            self.bind(label);
+            self.trap(code);
+            trap(&mut self);
+        }
+        self.source(RelSourceLoc::default());
+        self.append_data();
+        if self.bytes.len() > S::MAX_CODE_BYTES as usize {
+            return Err(CodegenError::CodeTooLarge);
+        }
+        let shifts = self.relax();
+        if self.bytes.len() as u64 + shifts[self.gaps.len()] > S::MAX_CODE_BYTES.into() {
+            return Err(CodegenError::CodeTooLarge);
+        }
+        Ok(self.write(&shifts))
+    }
+
+    fn append_data(&mut self) {
+        let mut constants = std::mem::take(&mut self.constants.entries);
+        constants.sort_by_key(|&((_, len), _)| std::cmp::Reverse(len));
+        match constants.first() {
+            Some(&((_, longest), _)) => self.align(longest as u32),
+            None if !self.tables.is_empty() => self.align(4),
+            None => {}
+        }
+        for ((value, len), label) in constants {
+            self.bind(label);
+            self.put(&value.to_le_bytes()[..len]);
+        }
+        for (label, targets) in std::mem::take(&mut self.tables) {
+            self.bind(label);
+            let from = self.here();
+            for to in targets {
+                self.differences.push(Difference { at: self.here(), from, to, addend: 0 });
+                self.put(&[0; 4]);
+            }
+        }
+    }
+
+    /// Lengthens spans until all reach. Returns, for each count of gaps, their total length.
+    fn relax(&mut self) -> Vec<u64> {
+        let mut shifts = vec![0; self.gaps.len() + 1];
+        for round in 0.. {
+            for (index, (at, gap)) in self.gaps.iter().enumerate() {
+                let start = u64::from(*at) + shifts[index];
+                let len = match *gap {
+                    Gap::Span { span, long, .. } => span.len(long).into(),
+                    Gap::Align(alignment) => start.next_multiple_of(alignment.into()) - start,
+                };
+                shifts[index + 1] = shifts[index] + len;
+            }
+            let mut changed = false;
+            for (index, (at, gap)) in self.gaps.iter_mut().enumerate() {
+                if let Gap::Span { span, to, long: long @ false } = gap {
+                    let start = i64::from(*at) + shifts[index] as i64;
+                    let distance = offset(self.labels[to.0 as usize], &shifts) - start;
+                    *long = round >= MAX_ROUNDS || !span.short_reaches(distance);
+                    changed |= *long;
+                }
+            }
+            if !changed {
+                break;
+            }
+        }
+        shifts
+    }
+
+    fn write(self, shifts: &[u64]) -> Assembled {
+        let labels: Vec<_> = self.labels.iter().map(|&at| offset(at, shifts) as u32).collect();
+        let mut bytes = Vec::with_capacity(offset(self.here(), shifts) as usize);
+        let mut copied = 0;
+        for (index, (at, gap)) in self.gaps.iter().enumerate() {
+            bytes.extend_from_slice(&self.bytes[copied..*at as usize]);
+            copied = *at as usize;
+            match *gap {
+                Gap::Span { span, to, long } => {
+                    let distance = i64::from(labels[to.0 as usize]) - bytes.len() as i64;
+                    span.write(long, distance, &mut bytes);
+                }
+                Gap::Align(_) => S::pad((shifts[index + 1] - shifts[index]) as u32, &mut bytes),
+            }
+            assert_eq!(bytes.len() as u64, copied as u64 + shifts[index + 1], "a gap's length");
+        }
+        bytes.extend_from_slice(&self.bytes[copied..]);
+
+        for Difference { at, from, to, addend } in self.differences {
+            let field = bytes[offset(at, shifts) as usize..].first_chunk_mut::<4>();
+            let field = field.expect("four bytes follow a relative reference");
+            let distance = (i64::from(labels[to.0 as usize]) - offset(from, shifts)) as i32;
+            *field = (i32::from_le_bytes(*field) + distance + addend).to_le_bytes();
+        }
+        let records = self.records.into_iter().map(|(at, r)| (offset(at, shifts) as u32, r));
+        Assembled { bytes, records: records.collect(), labels, alignment: self.alignment }
+    }
+}
+
+fn offset(position: Position, shifts: &[u64]) -> i64 {
+    i64::from(position.bytes) + shifts[position.gaps as usize] as i64
+}

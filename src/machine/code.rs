@@ -1,0 +1,290 @@
+//! Machine code as an editable list of blocks, before and after register allocation.
+//!
+//! Before allocation the code is in SSA form, definitions come before their uses in block order,
+//! and only a [`Exit::Jump`] passes arguments or leads to a block that has other predecessors.
+
+use std::fmt;
+
+use cranelift_codegen::ir::{self, ExternalName, TrapCode};
+use cranelift_codegen::packed_option::PackedOption;
+use regalloc2::{PReg, PRegSet, RegClass};
+use smallvec::SmallVec;
+
+use super::{Condition, Effects, Instruction, Memory, Reg, Role, Size, Target, Upper, Visitor};
+use crate::clif::Extension;
+
+pub(crate) struct Code<T: Target> {
+    /// In allocation order. The first is the entry.
+    pub blocks: Vec<Block<T>>,
+    /// How many virtual registers there are.
+    pub num_regs: usize,
+    /// The most stack that a call needs for its arguments and results.
+    pub outgoing_bytes: u32,
+    pub spill_bytes: u32,
+    /// The physical registers that the code changes, once they are allocated.
+    pub written: PRegSet,
+}
+
+#[derive(Clone)]
+pub(crate) struct Block<T: Target> {
+    pub params: SmallVec<[Reg; 4]>,
+    pub insts: Vec<Inst<T>>,
+    pub exit: Exit<T>,
+    pub exit_origin: PackedOption<ir::Inst>,
+    /// Indices into [`Code::blocks`].
+    pub succs: SmallVec<[u32; 2]>,
+    /// How many loops contain the block.
+    pub depth: u8,
+    pub cold: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Inst<T: Target> {
+    pub op: Op<T>,
+    /// The CLIF instruction that it stands for, and whose source location it has.
+    pub origin: PackedOption<ir::Inst>,
+}
+
+/// An instruction that does not end a block. All but `Target` mean the same on both targets.
+#[derive(Clone, Debug)]
+pub(crate) enum Op<T: Target> {
+    Target(T::Inst),
+    /// Sets all 64 bits of an integer register.
+    Constant {
+        dst: Reg,
+        value: i64,
+    },
+    /// Copies a whole register.
+    Move {
+        dst: Reg,
+        src: Reg,
+    },
+    /// Extends the low `from` bits to all 64, by `Zero` or by `Sign`.
+    Extend {
+        dst: Reg,
+        src: Reg,
+        ext: Extension,
+        from: Size,
+    },
+    /// Into a register of either class. An integer is extended to 64 bits: by its sign if `signed`,
+    /// otherwise by zeros.
+    Load {
+        dst: Reg,
+        mem: Memory,
+        signed: bool,
+    },
+    Store {
+        src: Reg,
+        mem: Memory,
+    },
+    /// The address of an operand in the frame.
+    Address {
+        dst: Reg,
+        mem: Memory,
+    },
+    /// The address of a function or of data.
+    Symbol {
+        dst: Reg,
+        symbol: Box<Symbol>,
+    },
+    /// Names the registers that the arguments arrive in, and emits nothing.
+    Arguments(Box<[Fixed]>),
+    Call(Box<Call>),
+    TrapIf {
+        cond: T::Cond,
+        code: TrapCode,
+    },
+}
+
+/// How a block ends.
+#[derive(Clone, Debug)]
+pub(crate) enum Exit<T: Target> {
+    /// To the one successor, with the arguments for its parameters.
+    Jump(SmallVec<[Reg; 4]>),
+    /// To the first successor if the condition holds, otherwise to the second.
+    Branch(T::Cond),
+    /// To the successor that `entries[index]` names.
+    Table {
+        index: Reg,
+        temps: [Reg; 2],
+        entries: Box<[u32]>,
+    },
+    Return(Box<[Fixed]>),
+    Trap(TrapCode),
+}
+
+/// A value, and the register that a calling convention puts it in.
+pub(crate) type Fixed = (Reg, PReg);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Symbol {
+    pub name: ExternalName,
+    pub offset: i64,
+    /// Within reach of a relative address: colocated, in Cranelift's terms.
+    pub near: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub callee: Callee,
+    pub args: SmallVec<[Fixed; 6]>,
+    pub results: SmallVec<[Fixed; 2]>,
+    /// What the callee may change besides its results.
+    pub clobbers: PRegSet,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Callee {
+    Near(ExternalName),
+    Reg(Reg),
+}
+
+impl<T: Target> Op<T> {
+    pub fn operands(&mut self, visitor: &mut impl Visitor) {
+        match self {
+            Self::Target(inst) => inst.operands(visitor),
+            Self::Constant { dst, .. } | Self::Symbol { dst, .. } => visitor.write(dst),
+            Self::Move { dst, src } | Self::Extend { dst, src, .. } => {
+                visitor.read(src);
+                visitor.write(dst);
+            }
+            Self::Load { dst, mem, .. } | Self::Address { dst, mem } => {
+                mem.operands(visitor);
+                visitor.write(dst);
+            }
+            Self::Store { src, mem } => {
+                visitor.read(src);
+                mem.operands(visitor);
+            }
+            Self::Arguments(args) => visit_fixed(args, Role::WriteTo, visitor),
+            Self::Call(call) => {
+                if let Callee::Reg(callee) = &mut call.callee {
+                    visitor.read(callee);
+                }
+                visit_fixed(&mut call.args, Role::ReadFrom, visitor);
+                visit_fixed(&mut call.results, Role::WriteTo, visitor);
+            }
+            Self::TrapIf { cond, .. } => cond.operands(visitor),
+        }
+    }
+
+    pub fn effects(&self) -> Effects {
+        match self {
+            Self::Target(inst) => inst.effects(),
+            Self::Constant { value: 0, .. } | Self::Call(_) => {
+                Effects { writes_flags: true, ..Effects::default() }
+            }
+            Self::Load { .. } | Self::Store { .. } => {
+                Effects { accesses_memory: true, ..Effects::default() }
+            }
+            _ => Effects::default(),
+        }
+    }
+
+    /// As [`Instruction::upper`].
+    pub fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)> {
+        Some(match *self {
+            Self::Target(inst) => return inst.upper(known),
+            Self::Constant { dst, value } => (dst, Upper::constant(value)),
+            Self::Extend { dst, src, ext, from } if known(src).is_extended(ext, from.bits()) => {
+                (dst, known(src))
+            }
+            Self::Extend { dst, ext, from, .. } => (dst, Upper::extended(ext, from.bits())),
+            Self::Load { dst, mem, signed } if dst.class() == RegClass::Int => {
+                let ext = if signed { Extension::Sign } else { Extension::Zero };
+                (dst, Upper::extended(ext, mem.size.bits()))
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl<T: Target> Exit<T> {
+    /// The arguments of a jump are not operands: they belong to the edge.
+    pub fn operands(&mut self, visitor: &mut impl Visitor) {
+        match self {
+            Self::Jump(_) | Self::Trap(_) => {}
+            Self::Branch(cond) => cond.operands(visitor),
+            Self::Table { index, temps: [first, second], .. } => {
+                visitor.read(index);
+                visitor.visit(first, Role::WriteEarly);
+                visitor.write(second);
+            }
+            Self::Return(results) => visit_fixed(results, Role::ReadFrom, visitor),
+        }
+    }
+}
+
+fn visit_fixed(regs: &mut [Fixed], role: fn(PReg) -> Role, visitor: &mut impl Visitor) {
+    for (reg, preg) in regs {
+        visitor.visit(reg, role(*preg));
+    }
+}
+
+impl<T: Target> Code<T> {
+    pub fn temp(&mut self, class: RegClass) -> Reg {
+        self.num_regs += 1;
+        Reg::virtual_at(class, self.num_regs - 1)
+    }
+
+    /// Replaces each virtual register that has an alias, and numbers the rest without gaps.
+    pub fn rename(&mut self, aliases: &[(Reg, Reg)]) {
+        let mut alias = vec![None; self.num_regs];
+        for &(from, to) in aliases {
+            alias[from.index().expect("only a virtual register has an alias")] = Some(to);
+        }
+        let mut names: Vec<Option<Reg>> = vec![None; self.num_regs];
+        let mut count = 0;
+        // Each link of a chain of aliases is given the name at its end, so it is walked once.
+        let mut rename = |reg: &mut Reg| {
+            let Some(start) = reg.index() else { return };
+            let mut at = start;
+            let name = loop {
+                match (names[at], alias[at]) {
+                    (Some(name), _) => break name,
+                    (None, Some(next)) => match next.index() {
+                        Some(next) => at = next,
+                        None => break next,
+                    },
+                    (None, None) => {
+                        count += 1;
+                        break *names[at].insert(Reg::virtual_at(reg.class(), count - 1));
+                    }
+                }
+            };
+            let mut link = start;
+            while link != at {
+                names[link] = Some(name);
+                link = alias[link].and_then(Reg::index).unwrap_or(at);
+            }
+            *reg = name;
+        };
+        for block in &mut self.blocks {
+            block.params.iter_mut().for_each(&mut rename);
+            for inst in &mut block.insts {
+                inst.op.operands(&mut |reg: &mut Reg, _| rename(reg));
+            }
+            block.exit.operands(&mut |reg: &mut Reg, _| rename(reg));
+            if let Exit::Jump(args) = &mut block.exit {
+                args.iter_mut().for_each(&mut rename);
+            }
+        }
+        self.num_regs = count;
+    }
+}
+
+impl<T: Target> fmt::Display for Code<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (index, block) in self.blocks.iter().enumerate() {
+            writeln!(f, "block{index}{:?}:", block.params)?;
+            for inst in &block.insts {
+                match &inst.op {
+                    Op::Target(inst) => writeln!(f, "  {inst:?}")?,
+                    op => writeln!(f, "  {op:?}")?,
+                }
+            }
+            writeln!(f, "  {:?} -> {:?}", block.exit, block.succs)?;
+        }
+        Ok(())
+    }
+}

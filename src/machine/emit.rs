@@ -1,0 +1,95 @@
+//! Encodes allocated blocks in the order of their layout.
+
+use cranelift_codegen::ir::{self, Function, RelSourceLoc};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::packed_option::PackedOption;
+use cranelift_codegen::{CodegenError, CompiledCode};
+
+use super::buffer::package;
+use super::code::{Block, Exit};
+use super::{Assembly, Code, Condition, Frame, Label, Target};
+
+/// The most that `bb_padding_log2_minus_one`, a setting for testing long branches, adds in all.
+const MAX_PADDING_BYTES: usize = 64 << 20;
+
+pub(crate) fn emit<T: Target>(
+    target: &T,
+    isa: &dyn TargetIsa,
+    func: &Function,
+    code: &Code<T>,
+    frame: &Frame,
+    layout: &[u32],
+) -> Result<CompiledCode, CodegenError> {
+    let loc = |origin: PackedOption<ir::Inst>| {
+        origin.expand().map_or(RelSourceLoc::default(), |inst| func.srclocs[inst])
+    };
+    let padding = match isa.flags().bb_padding_log2_minus_one() {
+        0 => Vec::new(),
+        log2 => vec![0; (1usize << (log2 - 1).min(30)).min(MAX_PADDING_BYTES / layout.len()) & !3],
+    };
+
+    let mut asm = Assembly::new(code.blocks.len(), 4 * code.num_regs);
+    for (position, &index) in layout.iter().enumerate() {
+        let block = &code.blocks[index as usize];
+        asm.bind(Label(index));
+        if position == 0 {
+            target.emit_prologue(&mut asm, frame);
+        }
+        for inst in &block.insts {
+            asm.source(loc(inst.origin));
+            target.emit_op(&mut asm, frame, &inst.op);
+        }
+        asm.source(loc(block.exit_origin));
+        let next = layout.get(position + 1).copied().filter(|_| padding.is_empty());
+        emit_exit(target, &mut asm, frame, block, next);
+        asm.put(&padding);
+    }
+    let mut assembled = asm.finish(|asm| target.emit_trap(asm))?;
+
+    let starts = std::mem::take(&mut assembled.labels);
+    let mut compiled = package(isa, func, frame, assembled);
+    if isa.flags().machine_code_cfg_info() {
+        for &index in layout {
+            let from = starts[index as usize];
+            let succs = code.blocks[index as usize].succs.iter();
+            compiled.bb_edges.extend(succs.map(|&succ| (from, starts[succ as usize])));
+            compiled.bb_starts.push(from);
+        }
+        compiled.bb_starts.dedup();
+    }
+    Ok(compiled)
+}
+
+/// `next` is the block that control would fall into.
+fn emit_exit<T: Target>(
+    target: &T,
+    asm: &mut Assembly<T::Span>,
+    frame: &Frame,
+    block: &Block<T>,
+    next: Option<u32>,
+) {
+    let go_to = |asm: &mut Assembly<T::Span>, to: u32| {
+        if next != Some(to) {
+            target.emit_jump(asm, Label(to));
+        }
+    };
+    match (&block.exit, &block.succs[..]) {
+        (&Exit::Branch(cond), &[yes, no]) if yes != no => {
+            let (cond, taken, other) =
+                if next == Some(yes) { (cond.invert(), no, yes) } else { (cond, yes, no) };
+            target.emit_branch(asm, cond, Label(taken));
+            go_to(asm, other);
+        }
+        (Exit::Jump(_) | Exit::Branch(_), succs) => go_to(asm, succs[0]),
+        (Exit::Table { index, temps, entries }, succs) => {
+            let targets = entries.iter().map(|&entry| Label(succs[entry as usize]));
+            let table = asm.jump_table(targets.collect());
+            target.emit_table(asm, table, *index, *temps);
+        }
+        (Exit::Return(_), _) => target.emit_return(asm, frame),
+        (&Exit::Trap(code), _) => {
+            asm.trap(code);
+            target.emit_trap(asm);
+        }
+    }
+}

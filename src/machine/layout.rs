@@ -1,0 +1,164 @@
+//! Chooses the order in which allocated blocks are emitted.
+//!
+//! Edges are taken in the order of what a fall-through would save, and each joins two chains of
+//! blocks if it can. A loop is thereby cut at a conditional exit, so that an iteration takes one
+//! branch wherever its test was written.
+
+use super::code::{Block, Exit};
+use super::{Code, Frame, Target};
+
+/// How often a loop is taken to repeat.
+const TRIPS: f32 = 8.0;
+/// The chance of an edge to a cold block, against 1 for an ordinary edge.
+const COLD_ODDS: f32 = 1.0 / 1024.0;
+/// The cost of taking a branch, against 1 for executing one more instruction.
+const TAKEN_COST: f32 = 0.125;
+/// The longest returning block that is copied to spare a jump.
+const MAX_COPIED_INSTS: usize = 3;
+
+/// The blocks to emit, in order.
+pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> {
+    let blocks = &mut code.blocks[..];
+    if blocks.len() == 1 {
+        return vec![0];
+    }
+    mark_cold(blocks);
+    let frequencies = estimate_frequencies(blocks);
+    skip_empty_blocks(blocks);
+    if frame.saved.is_empty() {
+        copy_returns(blocks);
+    }
+    let live = reachable(blocks);
+
+    let mut edges = Vec::new();
+    for (from, block) in blocks.iter().enumerate().filter(|&(from, _)| live[from]) {
+        let taken: Vec<_> = shares(blocks, block).map(|share| share * frequencies[from]).collect();
+        let jump_saved = match block.exit {
+            Exit::Jump(_) => taken[0],
+            // Either edge falling through spares the jump, which would be on the rarer one.
+            Exit::Branch(_) => taken[0].min(taken[1]),
+            _ => continue,
+        };
+        for (&to, taken) in block.succs.iter().zip(taken) {
+            if blocks[to as usize].cold == block.cold {
+                edges.push((jump_saved + TAKEN_COST * taken, from, to as usize));
+            }
+        }
+    }
+    edges.sort_by(|a, b| b.0.total_cmp(&a.0));
+
+    let mut chains = Chains::new(blocks.len());
+    for (_, from, to) in edges {
+        chains.join(from, to);
+    }
+    let heads = (0..blocks.len()).filter(|&block| live[block] && chains.prev[block].is_none());
+    let mut heads: Vec<_> = heads.collect();
+    heads.sort_by_key(|&head| blocks[head].cold);
+    let chain = |head| std::iter::successors(Some(head), |&block| chains.next[block]);
+    heads.into_iter().flat_map(chain).map(|block| block as u32).collect()
+}
+
+/// A block that ends in a trap is cold, and so is one that leads only to cold blocks.
+fn mark_cold<T: Target>(blocks: &mut [Block<T>]) {
+    for index in (1..blocks.len()).rev() {
+        let block = &blocks[index];
+        let doomed = match block.exit {
+            Exit::Return(_) => false,
+            _ => block.succs.iter().all(|&succ| blocks[succ as usize].cold),
+        };
+        blocks[index].cold |= doomed;
+    }
+    blocks[0].cold = false;
+}
+
+/// The share of a block's executions that leaves by each of its edges.
+fn shares<T: Target>(blocks: &[Block<T>], block: &Block<T>) -> impl Iterator<Item = f32> {
+    let odds = block.succs.iter().map(|&succ| match &blocks[succ as usize] {
+        succ if succ.cold => COLD_ODDS,
+        succ if succ.depth < block.depth => 1.0 / (TRIPS - 1.0),
+        _ => 1.0,
+    });
+    let total: f32 = odds.clone().sum();
+    odds.map(move |odds| odds / total)
+}
+
+fn estimate_frequencies<T: Target>(blocks: &[Block<T>]) -> Vec<f32> {
+    let mut is_header = vec![false; blocks.len()];
+    for (from, block) in blocks.iter().enumerate() {
+        for &to in block.succs.iter().filter(|&&to| to as usize <= from) {
+            is_header[to as usize] = true;
+        }
+    }
+    let mut frequencies = vec![0.0f32; blocks.len()];
+    frequencies[0] = 1.0;
+    for (from, block) in blocks.iter().enumerate() {
+        let trips = if is_header[from] { TRIPS } else { 1.0 };
+        frequencies[from] = (frequencies[from] * trips).clamp(1e-20, 1e20);
+        for (&to, share) in block.succs.iter().zip(shares(blocks, block)) {
+            if to as usize > from {
+                frequencies[to as usize] += frequencies[from] * share;
+            }
+        }
+    }
+    frequencies
+}
+
+/// Leads each edge past the blocks that only jump on, as most blocks made for edges do.
+fn skip_empty_blocks<T: Target>(blocks: &mut [Block<T>]) {
+    for from in (0..blocks.len()).rev() {
+        for position in 0..blocks[from].succs.len() {
+            let succ = &blocks[blocks[from].succs[position] as usize];
+            if succ.insts.is_empty() && matches!(succ.exit, Exit::Jump(_)) {
+                blocks[from].succs[position] = succ.succs[0];
+            }
+        }
+    }
+}
+
+/// Replaces each jump to a short returning block with a copy of it.
+fn copy_returns<T: Target>(blocks: &mut [Block<T>]) {
+    for from in (0..blocks.len()).rev() {
+        let Exit::Jump(_) = blocks[from].exit else { continue };
+        let succ = &blocks[blocks[from].succs[0] as usize];
+        if matches!(succ.exit, Exit::Return(_)) && succ.insts.len() <= MAX_COPIED_INSTS {
+            let (succ, block) = (succ.clone(), &mut blocks[from]);
+            block.insts.extend(succ.insts);
+            (block.exit, block.exit_origin, block.succs) =
+                (succ.exit, succ.exit_origin, succ.succs);
+        }
+    }
+}
+
+fn reachable<T: Target>(blocks: &[Block<T>]) -> Vec<bool> {
+    let mut seen = vec![false; blocks.len()];
+    let mut pending = vec![0];
+    while let Some(block) = pending.pop() {
+        if !std::mem::replace(&mut seen[block as usize], true) {
+            pending.extend(&blocks[block as usize].succs);
+        }
+    }
+    seen
+}
+
+/// Runs of blocks, each falling through to the next.
+struct Chains {
+    next: Vec<Option<usize>>,
+    prev: Vec<Option<usize>>,
+    /// For the first or last block of a chain, the block at its other end.
+    other_end: Vec<usize>,
+}
+
+impl Chains {
+    fn new(len: usize) -> Self {
+        Self { next: vec![None; len], prev: vec![None; len], other_end: (0..len).collect() }
+    }
+
+    /// Puts `to` after `from`, if they start and end different chains.
+    fn join(&mut self, from: usize, to: usize) {
+        if self.next[from].is_none() && self.prev[to].is_none() && self.other_end[from] != to {
+            (self.next[from], self.prev[to]) = (Some(to), Some(from));
+            let (first, last) = (self.other_end[from], self.other_end[to]);
+            (self.other_end[first], self.other_end[last]) = (last, first);
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Memory operands, and the two ways in which a load joins its users.
+//!
+//! A load may be *extended*: it stays where it is and fills all 64 bits as a user asks. Or it may
+//! be *sunk*: its one user makes the access instead, which moves it down the block.
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{self, Endianness, Function, Value};
+
+use super::Lowering;
+use crate::address::{self, Index, Mode, Reach, Shape, match_mode};
+use crate::clif::{Access, Extension, Node, Prelude, has_effect, is_word};
+use crate::machine::{Area, Base, Memory, Reg, Size, Target};
+
+/// How many instructions may stand in the expression between a sunk load and the root.
+const MAX_SINK_DEPTH: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Loads {
+    fates: SecondaryMap<Value, Fate>,
+    /// For each instruction of the current block, what comes before it there.
+    before: SecondaryMap<ir::Inst, Before>,
+    /// The load that the root took over. It may take only one.
+    sunk: Option<ir::Inst>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Fate {
+    #[default]
+    Plain,
+    Extended(Extension),
+    Sunk,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Before {
+    /// Instructions that may change memory, or order accesses to it.
+    writes: u32,
+    /// Those, and the ones that may trap.
+    effects: u32,
+}
+
+/// A load that the root may take over. Only [`Lowering::sinkable`] makes one.
+#[derive(Clone, Copy)]
+pub(crate) struct Sinkable {
+    value: Value,
+    inst: ir::Inst,
+    access: Access,
+}
+
+impl Loads {
+    pub fn enter(&mut self, func: &Function, block: ir::Block) {
+        let mut before = Before::default();
+        for inst in func.layout.block_insts(block) {
+            self.before[inst] = before;
+            if has_effect(&func.dfg, inst) {
+                let op = func.dfg.insts[inst].opcode();
+                before.effects += 1;
+                before.writes +=
+                    u32::from(op.can_store() || op.is_call() || op.other_side_effects());
+            }
+        }
+    }
+
+    pub fn start_root(&mut self) {
+        self.sunk = None;
+    }
+
+    pub fn sunk(&self) -> Option<ir::Inst> {
+        self.sunk
+    }
+
+    pub fn is_sunk(&self, value: Value) -> bool {
+        self.fates[value] == Fate::Sunk
+    }
+}
+
+impl<T: Target> Lowering<'_, T> {
+    /// The load that defines the value, if it is little-endian and does not extend.
+    fn plain_load(&self, value: Value) -> Option<(ir::Inst, Access)> {
+        let inst = self.dfg().value_def(value).inst()?;
+        match Node::of_inst(self.dfg(), inst) {
+            Node::Load { order: Endianness::Little, ext: Extension::None, access } => {
+                Some((inst, access))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn can_extend_load(&self, ext: &Extension, value: Value) -> Option<()> {
+        let (_, access) = self.plain_load(value)?;
+        let fate = self.loads.fates[value];
+        (is_word(access.ty) && (fate == Fate::Plain || fate == Fate::Extended(*ext))).then_some(())
+    }
+
+    pub fn extend_load(&mut self, ext: &Extension, value: Value) -> Reg {
+        self.loads.fates[value] = Fate::Extended(*ext);
+        self.reg(value)
+    }
+
+    pub fn asked_extension(&self, value: Value) -> Extension {
+        match self.loads.fates[value] {
+            Fate::Extended(ext) => ext,
+            Fate::Plain | Fate::Sunk => Extension::None,
+        }
+    }
+
+    pub fn sinkable(&self, value: Value) -> Option<Sinkable> {
+        let (inst, access) = self.plain_load(value)?;
+        let unwanted = self.regs[value].is_none() && self.loads.sunk.is_none();
+        if !unwanted || self.func.layout.inst_block(inst) != Some(self.block) {
+            return None;
+        }
+        // No load passes a write. One that may trap passes no other trap either, and counts among
+        // the effects itself.
+        let (from, to) = (self.loads.before[inst], self.loads.before[self.root]);
+        let may_trap = self.dfg().mem_flags[access.flags].trap_code().is_some();
+        let clear = from.writes == to.writes && (!may_trap || from.effects + 1 == to.effects);
+        (clear && self.only_feeds_root(value)).then_some(Sinkable { value, inst, access })
+    }
+
+    /// Whether the value reaches the root through single uses alone. One use in CLIF is not enough:
+    /// a comparison with two readers is lowered twice.
+    fn only_feeds_root(&self, mut value: Value) -> bool {
+        for _ in 0..=MAX_SINK_DEPTH {
+            let Some(user) = self.uses.sole_user(value) else { return false };
+            if user == self.root {
+                return true;
+            }
+            match *self.dfg().inst_results(user) {
+                [result] if self.regs[result].is_none() && !has_effect(self.dfg(), user) => {
+                    value = result;
+                }
+                _ => return false,
+            }
+        }
+        false
+    }
+
+    pub fn sink(&mut self, load: Sinkable) -> Memory {
+        self.loads.fates[load.value] = Fate::Sunk;
+        self.loads.sunk = Some(load.inst);
+        self.memory(load.access)
+    }
+
+    pub fn writes_back(&self, load: Sinkable, store: Access) -> Option<()> {
+        let key = |access: Access| {
+            let trap = self.dfg().mem_flags[access.flags].trap_code();
+            (access.addr, access.offset, access.ty, trap)
+        };
+        (key(load.access) == key(store)).then_some(())
+    }
+
+    pub fn memory(&mut self, access: Access) -> Memory {
+        let size = Size::of(access.ty);
+        let reach = ForAccess { cx: self, size };
+        let mut memory = match match_mode(self.dfg(), &reach, access.addr, access.offset) {
+            Some(mode) => self.take_mode(&mode, size),
+            // The offset is too large for any mode, but every target adds two registers.
+            None => {
+                let source = self.constant(access.offset.into());
+                let index = Some(Index { source, ext: Extension::None, shift: 0 });
+                Memory { index, ..Memory::at(Base::Reg(self.reg(access.addr)), 0, size) }
+            }
+        };
+        memory.trap = self.dfg().mem_flags[access.flags].trap_code();
+        memory
+    }
+
+    /// The mode that computes `value`, modulo its width, from as much arithmetic as has no other
+    /// use. For a target that can compute an address without accessing it.
+    pub fn match_sum(&self, value: Value) -> Option<Mode> {
+        match_mode(self.dfg(), &ForSum { cx: self, root: value }, value, 0)
+    }
+
+    /// Commits to a mode, asking for its parts in registers.
+    pub fn take_mode(&mut self, mode: &Mode, size: Size) -> Memory {
+        for rule in mode.rules() {
+            self.fired(rule);
+        }
+        let base = match mode.base {
+            address::Base::None => Base::None,
+            address::Base::Value(value) => Base::Reg(self.reg(value)),
+            address::Base::Slot(slot) => Base::Frame(Area::Slot(slot)),
+        };
+        let index = mode.index.map(|Index { source, ext, shift }| Index {
+            source: self.reg(source),
+            ext,
+            shift,
+        });
+        Memory { index, ..Memory::at(base, mode.disp, size) }
+    }
+}
+
+struct ForAccess<'a, 'b, T: Target> {
+    cx: &'a Lowering<'b, T>,
+    size: Size,
+}
+
+impl<T: Target> Reach for ForAccess<'_, '_, T> {
+    /// A sum that another access or instruction needs in a register is best read from there.
+    fn opens(&self, value: Value) -> bool {
+        let cx = self.cx;
+        match cx.def(value).1 {
+            Node::Opaque => false,
+            Node::Binary { op: ir::Opcode::Iadd, y, .. } if !is_constant(cx, y) => {
+                let index = Some(Index { source: (), ext: Extension::None, shift: 0 });
+                let both = Shape { has_base: true, in_frame: false, index, disp: 8 };
+                cx.regs[value].is_none() && (!cx.uses.is_displaced(value) || self.encodes(both))
+            }
+            _ => true,
+        }
+    }
+
+    fn encodes(&self, shape: Shape) -> bool {
+        self.cx.target.encodes(shape, self.size)
+    }
+}
+
+struct ForSum<'a, 'b, T: Target> {
+    cx: &'a Lowering<'b, T>,
+    root: Value,
+}
+
+impl<T: Target> Reach for ForSum<'_, '_, T> {
+    fn opens(&self, value: Value) -> bool {
+        let cx = self.cx;
+        let dies = || cx.single_use(value).is_some() && cx.is_within_reach(value);
+        value == self.root || is_constant(cx, value) || dies()
+    }
+
+    fn encodes(&self, shape: Shape) -> bool {
+        self.cx.target.encodes(shape, Size::S8)
+    }
+}
+
+fn is_constant(cx: &impl Prelude, value: Value) -> bool {
+    matches!(Node::of_value(cx.dfg(), value), Node::Int { .. })
+}

@@ -1,0 +1,249 @@
+//! Turns CLIF into machine code by running a target's ISLE rules.
+//!
+//! Blocks and instructions are visited last to first, so every use of a value is lowered before
+//! its definition. By then it is known whether anyone wants the value in a register, whether its
+//! load was taken over by a user, and how its users want that load extended.
+
+mod calls;
+mod edges;
+mod loads;
+mod terms;
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{self, DataFlowGraph, Function, Opcode, Type, Value};
+use cranelift_codegen::isa::TargetIsa;
+use regalloc2::{PRegSet, RegClass};
+
+use super::abi::class_of;
+use super::code::{Exit, Inst};
+use super::{Code, Op, Reg, Target};
+use crate::clif::{Node, Order, Prelude, Uses, has_effect};
+use crate::report::Log;
+use crate::{Error, Fallback};
+use loads::Loads;
+pub(crate) use loads::Sinkable;
+pub(crate) use terms::{Pair, Test};
+
+/// The context that lowering rules run in.
+pub(crate) struct Lowering<'a, T: Target> {
+    pub target: &'a T,
+    isa: &'a dyn TargetIsa,
+    func: &'a Function,
+    order: &'a Order,
+    log: &'a mut Log,
+    uses: Uses,
+    loads: Loads,
+    code: Code<T>,
+    /// The machine block of each CLIF block.
+    block_index: SecondaryMap<ir::Block, u32>,
+    /// The register of each value that has been asked for.
+    regs: SecondaryMap<Value, Option<Reg>>,
+    /// The register of a value, and the one that its rule left it in.
+    aliases: Vec<(Reg, Reg)>,
+    /// Points to this function's results on the stack.
+    return_area: Option<Reg>,
+
+    /// The instruction being lowered, and its block.
+    root: ir::Inst,
+    block: ir::Block,
+    /// The code of the current block so far, last instruction first, and then that of the root in
+    /// its true order.
+    insts: Vec<Inst<T>>,
+}
+
+pub(crate) fn lower<T: Target>(
+    target: &T,
+    isa: &dyn TargetIsa,
+    func: &Function,
+    order: &Order,
+    log: &mut Log,
+) -> Result<Code<T>, Error> {
+    let entry = order.blocks()[0];
+    let code = Code {
+        blocks: Vec::new(),
+        num_regs: 0,
+        outgoing_bytes: 0,
+        spill_bytes: 0,
+        written: PRegSet::empty(),
+    };
+    let mut cx = Lowering {
+        target,
+        isa,
+        func,
+        order,
+        log,
+        uses: Uses::new(func),
+        loads: Loads::default(),
+        code,
+        block_index: SecondaryMap::with_capacity(func.dfg.num_blocks()),
+        regs: SecondaryMap::with_capacity(func.dfg.num_values()),
+        aliases: Vec::new(),
+        return_area: None,
+        root: func.layout.first_inst(entry).expect("a block has a terminator"),
+        block: entry,
+        insts: Vec::new(),
+    };
+    cx.make_blocks();
+    cx.prepare_return_area();
+    for &block in order.blocks().iter().rev() {
+        cx.lower_block(block)?;
+    }
+    cx.code.rename(&cx.aliases);
+    Ok(cx.code)
+}
+
+impl<T: Target> Lowering<'_, T> {
+    fn lower_block(&mut self, block: ir::Block) -> Result<(), Error> {
+        let func = self.func;
+        self.block = block;
+        self.loads.enter(func, block);
+        for inst in func.layout.block_insts(block).rev() {
+            if self.is_needed(inst) {
+                self.root = inst;
+                self.emit_backwards(Self::lower_root).ok_or_else(|| self.no_rule())?;
+            }
+        }
+        let index = self.block_index[block] as usize;
+        if index == 0 {
+            self.loads.start_root();
+            self.emit_backwards(Self::receive_arguments);
+        } else {
+            let params =
+                func.dfg.block_params(block).iter().map(|&param| self.reg(param)).collect();
+            self.code.blocks[index].params = params;
+        }
+        self.code.blocks[index].insts = self.insts.drain(..).rev().collect();
+        Ok(())
+    }
+
+    /// Puts what `emit` emits before the code of the block so far.
+    fn emit_backwards<R>(&mut self, emit: impl FnOnce(&mut Self) -> R) -> R {
+        let start = self.insts.len();
+        let result = emit(self);
+        self.insts[start..].reverse();
+        result
+    }
+
+    fn is_needed(&self, inst: ir::Inst) -> bool {
+        let results = self.func.dfg.inst_results(inst);
+        if results.iter().any(|&value| self.regs[value].is_some()) {
+            // A rule that takes over a load and still asks for its value would read memory twice.
+            assert!(!self.loads.is_sunk(results[0]), "{inst} was sunk but is still used");
+            return true;
+        }
+        has_effect(&self.func.dfg, inst) && !results.first().is_some_and(|&v| self.loads.is_sunk(v))
+    }
+
+    fn lower_root(&mut self) -> Option<()> {
+        let (dfg, inst) = (&self.func.dfg, self.root);
+        self.loads.start_root();
+        match (dfg.insts[inst].opcode(), dfg.inst_results(inst)) {
+            (Opcode::Nop, _) => {}
+            (Opcode::Jump, _) => self.lower_jump(),
+            (Opcode::Return, _) => self.lower_return(),
+            (Opcode::Call | Opcode::CallIndirect, _) => self.lower_call(),
+            (Opcode::FuncAddr | Opcode::SymbolValue, &[result]) => {
+                let reg = self.lower_symbol()?;
+                self.define(result, reg);
+            }
+            (_, []) => T::lower_effect(self, inst)?,
+            (_, &[result]) => {
+                let reg = T::lower(self, result)?;
+                self.define(result, reg);
+            }
+            (_, &[first, second]) => {
+                let pair = T::lower_pair(self, inst)?;
+                self.define(first, pair.0);
+                self.define(second, pair.1);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn no_rule(&self) -> Error {
+        let reason = format!("`{}`", self.func.dfg.display_inst(self.root));
+        Error::Unsupported(Fallback { reason, inst: Some(self.root) })
+    }
+
+    /// Says where a result of the root ended up.
+    fn define(&mut self, value: Value, reg: Reg) {
+        if let Some(asked) = self.regs[value] {
+            debug_assert_eq!(asked.class(), reg.class(), "{value} is in the wrong class");
+            self.aliases.push((asked, reg));
+        }
+    }
+
+    /// Asks for a value in a register.
+    pub fn reg(&mut self, value: Value) -> Reg {
+        let class = class_of(self.func.dfg.value_type(value));
+        *self.regs[value].get_or_insert_with(|| self.code.temp(class))
+    }
+
+    pub fn temp(&mut self, class: RegClass) -> Reg {
+        self.code.temp(class)
+    }
+
+    /// Emits a target instruction.
+    pub fn emit(&mut self, inst: T::Inst) {
+        self.emit_op(Op::Target(inst));
+    }
+
+    /// Emits a target instruction that writes a new register of this class.
+    pub fn emit_to(&mut self, class: RegClass, inst: impl FnOnce(Reg) -> T::Inst) -> Reg {
+        self.emit_op_to(class, |dst| Op::Target(inst(dst)))
+    }
+
+    fn emit_op(&mut self, op: Op<T>) {
+        // A fault in a load that was taken over is still the load's fault.
+        let load = self.loads.sunk().filter(|_| op.effects().accesses_memory);
+        self.insts.push(Inst { op, origin: load.unwrap_or(self.root).into() });
+    }
+
+    fn emit_op_to(&mut self, class: RegClass, op: impl FnOnce(Reg) -> Op<T>) -> Reg {
+        let dst = self.temp(class);
+        self.emit_op(op(dst));
+        dst
+    }
+
+    fn end_block(&mut self, exit: Exit<T>) {
+        let block = &mut self.code.blocks[self.block_index[self.block] as usize];
+        (block.exit, block.exit_origin) = (exit, self.root.into());
+    }
+
+    /// Whether folding the definition of a value into the root can pay. It cannot if that would
+    /// bring work into a loop or keep operands alive out of one, or if an edge needs the value
+    /// anyway: a counter and its successor would then both be live.
+    fn is_within_reach(&self, value: Value) -> bool {
+        let Some(inst) = self.func.dfg.value_def(value).inst() else { return false };
+        let in_this_loop = || {
+            let block = self.func.layout.inst_block(inst).expect("a used value is defined");
+            block == self.block || self.order.same_loop(block, self.block)
+        };
+        match self.func.dfg.insts[inst].opcode() {
+            Opcode::Iconst | Opcode::F32const | Opcode::F64const | Opcode::StackAddr => true,
+            Opcode::Icmp | Opcode::Fcmp => in_this_loop(),
+            _ => inst == self.root || !self.uses.is_passed(value) && in_this_loop(),
+        }
+    }
+}
+
+impl<T: Target> Prelude for Lowering<'_, T> {
+    fn dfg(&self) -> &DataFlowGraph {
+        &self.func.dfg
+    }
+
+    fn fired(&mut self, rule: &'static str) {
+        self.log.fired(rule, self.root);
+    }
+
+    fn single_use(&self, value: Value) -> Option<Value> {
+        self.uses.sole_user(value).map(|_| value)
+    }
+
+    fn def(&self, value: Value) -> (Type, Node) {
+        let dfg = self.dfg();
+        let visible = self.is_within_reach(value);
+        (dfg.value_type(value), if visible { Node::of_value(dfg, value) } else { Node::Opaque })
+    }
+}

@@ -1,0 +1,97 @@
+//! The plainer extern terms of `isle/lower/prelude.isle`, where each is described.
+
+use cranelift_codegen::ir::{StackSlot, TrapCode, Type};
+use regalloc2::RegClass;
+
+use super::Lowering;
+use crate::clif::Extension;
+use crate::machine::abi::class_of;
+use crate::machine::code::Exit;
+use crate::machine::{Area, Base, Condition, Memory, Op, Reg, Size, Target};
+
+/// The registers of two results.
+#[derive(Clone, Copy)]
+pub(crate) struct Pair(pub Reg, pub Reg);
+
+/// A condition, and the instruction that must directly precede its reader.
+#[derive(Clone, Copy)]
+pub(crate) struct Test<I, C> {
+    pub setup: Option<I>,
+    pub cond: C,
+}
+
+type TestOf<T> = Test<<T as Target>::Inst, <T as Target>::Cond>;
+
+impl<T: Target> Lowering<'_, T> {
+    pub fn pair(&self, first: Reg, second: Reg) -> Pair {
+        Pair(first, second)
+    }
+
+    pub fn size_of(&self, ty: Type) -> Size {
+        Size::of(ty)
+    }
+
+    pub fn reg_size(&self, ty: Type) -> Size {
+        Size::of(ty).max(Size::S32)
+    }
+
+    pub fn constant(&mut self, value: i64) -> Reg {
+        self.emit_op_to(RegClass::Int, |dst| Op::Constant { dst, value })
+    }
+
+    pub fn extend_reg(&mut self, &ext: &Extension, &from: &Size, src: Reg) -> Reg {
+        if ext == Extension::None || from == Size::S64 {
+            return src;
+        }
+        self.emit_op_to(RegClass::Int, |dst| Op::Extend { dst, src, ext, from })
+    }
+
+    pub fn load_reg(&mut self, ty: Type, ext: &Extension, mem: Memory) -> Reg {
+        let signed = *ext == Extension::Sign && mem.size < Size::S64;
+        self.emit_op_to(class_of(ty), |dst| Op::Load { dst, mem, signed })
+    }
+
+    pub fn store_reg(&mut self, src: Reg, mem: Memory) {
+        self.emit_op(Op::Store { src, mem });
+    }
+
+    pub fn slot_address(&mut self, slot: StackSlot, offset: i64) -> Reg {
+        self.frame_address(Area::Slot(slot), offset as i32)
+    }
+
+    pub(super) fn frame_address(&mut self, area: Area, offset: i32) -> Reg {
+        let mem = Memory::at(Base::Frame(area), offset, Size::S8);
+        self.emit_op_to(RegClass::Int, |dst| Op::Address { dst, mem })
+    }
+
+    pub fn invert(&self, test: TestOf<T>) -> TestOf<T> {
+        Test { cond: test.cond.invert(), ..test }
+    }
+
+    /// Emits the comparison. The caller emits the reader of the condition next.
+    pub fn commit(&mut self, test: TestOf<T>) -> T::Cond {
+        if let Some(setup) = test.setup {
+            self.emit(setup);
+        }
+        test.cond
+    }
+
+    pub fn branch(&mut self, test: TestOf<T>) {
+        let cond = self.commit(test);
+        self.lower_fork(|_| Exit::Branch(cond));
+    }
+
+    pub fn branch_table(&mut self, index: Reg) {
+        let temps = [self.temp(RegClass::Int), self.temp(RegClass::Int)];
+        self.lower_fork(|entries| Exit::Table { index, temps, entries });
+    }
+
+    pub fn trap_if(&mut self, test: TestOf<T>, code: TrapCode) {
+        let cond = self.commit(test);
+        self.emit_op(Op::TrapIf { cond, code });
+    }
+
+    pub fn trap_always(&mut self, code: TrapCode) {
+        self.end_block(Exit::Trap(code));
+    }
+}

@@ -1,0 +1,84 @@
+//! Memory operands. One carries its exact size and its trap code wherever it goes.
+
+use cranelift_codegen::ir::{StackSlot, TrapCode, Type};
+
+use super::{Reg, Visitor};
+use crate::address::Index;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Size {
+    S8,
+    S16,
+    S32,
+    S64,
+}
+
+impl Size {
+    pub fn of(ty: Type) -> Self {
+        match ty.bytes() {
+            1 => Self::S8,
+            2 => Self::S16,
+            4 => Self::S32,
+            _ => Self::S64,
+        }
+    }
+
+    pub fn log2_bytes(self) -> u8 {
+        self as u8
+    }
+
+    pub fn bytes(self) -> u32 {
+        1 << self.log2_bytes()
+    }
+
+    pub fn bits(self) -> u32 {
+        8 * self.bytes()
+    }
+}
+
+/// `size` bytes at `base + index + disp`, in a mode that the target encodes. Only an address in the
+/// frame may prove too far for that, and the encoder must then reach it some other way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Memory {
+    pub base: Base,
+    pub index: Option<Index<Reg>>,
+    pub disp: i32,
+    pub size: Size,
+    /// Recorded at the instruction that makes the access.
+    pub trap: Option<TrapCode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Base {
+    None,
+    Reg(Reg),
+    /// Symbolic until the [`Frame`](super::Frame) is laid out.
+    Frame(Area),
+}
+
+/// A part of the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Area {
+    /// This function's stack arguments.
+    Incoming,
+    Slot(StackSlot),
+    Spills,
+    /// The stack arguments of a call, and after them its stack results.
+    Outgoing,
+}
+
+impl Memory {
+    /// An operand that cannot trap, with no index.
+    pub fn at(base: Base, disp: i32, size: Size) -> Self {
+        Self { base, index: None, disp, size, trap: None }
+    }
+
+    pub fn operands(&mut self, visitor: &mut impl Visitor) {
+        if let Base::Reg(base) = &mut self.base {
+            visitor.read(base);
+        }
+        if let Some(index) = &mut self.index {
+            visitor.read(&mut index.source);
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! The second half of the backend, as far as the targets share it: from CLIF to bytes.
+
+mod abi;
+mod allocate;
+mod assembly;
+mod buffer;
+mod code;
+mod emit;
+mod extends;
+mod flags;
+mod frame;
+mod layout;
+mod lower;
+mod memory;
+mod reg;
+mod target;
+mod upper;
+
+pub(crate) use abi::Convention;
+pub(crate) use allocate::allocate;
+pub(crate) use assembly::{Assembly, Label, Span};
+pub(crate) use code::{Call, Callee, Code, Op, Symbol};
+pub(crate) use emit::emit;
+pub(crate) use extends::drop_free_extends;
+pub(crate) use flags::reuse_flags;
+pub(crate) use frame::Frame;
+pub(crate) use layout::lay_out;
+pub(crate) use lower::{Lowering, Pair, Sinkable, Test, lower};
+pub(crate) use memory::{Area, Base, Memory, Size};
+pub(crate) use reg::{Reg, Role, Visitor};
+pub(crate) use target::{Condition, Effects, Instruction, Target};
+pub(crate) use upper::Upper;

@@ -1,0 +1,102 @@
+//! What a target supplies to the shared stages.
+
+use std::fmt::Debug;
+
+use cranelift_codegen::ir::{Inst, Value};
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+use regalloc2::{MachineEnv, PReg};
+
+use super::{
+    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, Span, Upper, Visitor,
+};
+use crate::address::Shape;
+
+pub(crate) trait Target: Sized + Clone + Debug {
+    /// The instructions that are not shared [`Op`]s.
+    type Inst: Instruction;
+    /// What a branch or a conditional trap reads.
+    type Cond: Condition;
+    /// The instructions whose length depends on how far away their label is.
+    type Span: Span;
+
+    /// How many bytes a call instruction pushes.
+    const RETURN_ADDRESS_BYTES: u32;
+    /// Whether rounding and `fma` may become calls into the runtime.
+    const CALLS_LIBM: bool;
+
+    /// Reads the features and flags that the target honours.
+    fn new(isa: &dyn TargetIsa) -> Self;
+
+    /// The setting that the target does not honour, if there is one.
+    fn unsupported_setting(&self) -> Option<&'static str>;
+
+    /// `None` if the convention is not supported.
+    fn convention(&self, call_conv: CallConv) -> Option<Convention>;
+
+    /// The registers to allocate.
+    fn registers(&self) -> MachineEnv;
+
+    /// Whether a load or store of this size has the addressing mode.
+    fn encodes(&self, shape: Shape, size: Size) -> bool;
+
+    /// The roots of the ISLE rules. `None` if no rule matches.
+    fn lower(cx: &mut Lowering<Self>, value: Value) -> Option<Reg>;
+    fn lower_pair(cx: &mut Lowering<Self>, inst: Inst) -> Option<Pair>;
+    fn lower_effect(cx: &mut Lowering<Self>, inst: Inst) -> Option<()>;
+
+    /// Improves the code while its registers are virtual.
+    fn refine(&self, _code: &mut Code<Self>) {}
+
+    /// Improves the code once its registers are physical.
+    fn polish(&self, _code: &mut Code<Self>) {}
+
+    /// How much stack the prologue takes to save these registers.
+    fn saved_bytes(&self, saved: &[PReg]) -> u32;
+
+    fn emit_prologue(&self, asm: &mut Assembly<Self::Span>, frame: &Frame);
+
+    /// The epilogue, and the return.
+    fn emit_return(&self, asm: &mut Assembly<Self::Span>, frame: &Frame);
+
+    /// Only a target instruction that says so, a call, and a constant zero may change the flags.
+    fn emit_op(&self, asm: &mut Assembly<Self::Span>, frame: &Frame, op: &Op<Self>);
+
+    fn emit_jump(&self, asm: &mut Assembly<Self::Span>, to: Label);
+
+    /// Jumps if the condition holds, and otherwise goes on.
+    fn emit_branch(&self, asm: &mut Assembly<Self::Span>, cond: Self::Cond, to: Label);
+
+    /// Jumps through entry `index` of an [`Assembly::jump_table`].
+    fn emit_table(&self, asm: &mut Assembly<Self::Span>, table: Label, index: Reg, temps: [Reg; 2]);
+
+    /// The instruction that raises a trap. The caller records the code.
+    fn emit_trap(&self, asm: &mut Assembly<Self::Span>);
+}
+
+pub(crate) trait Instruction: Copy + Debug + PartialEq {
+    fn operands(&mut self, visitor: &mut impl Visitor);
+
+    fn effects(&self) -> Effects;
+
+    /// The integer register that the instruction writes and what its upper bits then are, given
+    /// the same for its operands. More known of them must never mean less known of the result.
+    fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)>;
+}
+
+/// What an instruction does besides writing its results.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Effects {
+    pub writes_flags: bool,
+    /// It sets the flags from its registers and immediates alone, and does nothing else.
+    pub only_compares: bool,
+    /// It has a [`Memory`](super::Memory) operand that it reads or writes.
+    pub accesses_memory: bool,
+}
+
+pub(crate) trait Condition: Copy + Debug {
+    /// The condition that holds exactly when this one does not.
+    fn invert(self) -> Self;
+
+    /// The register that the condition reads, where it does not read the flags.
+    fn operands(&mut self, _visitor: &mut impl Visitor) {}
+}
