@@ -32,7 +32,7 @@ pub struct Call {
     pub function: FunctionId,
     /// Its arguments.
     pub args: Vec<DataValue>,
-    /// What a register holds above a narrow integer argument that has no `uext` or `sext`.
+    /// What a register holds above a narrow integer argument that its convention does not extend.
     pub upper_bits: u64,
 }
 

@@ -1,0 +1,29 @@
+//! Runs every file under `filetests/`. Only those in `filetests/fallback/` may fall back.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+const FILETESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../filetests");
+
+fn run(fallback: bool, flags: &[&str]) {
+    let entries =
+        fs::read_dir(FILETESTS).unwrap().map(|entry| PathBuf::from(entry.unwrap().file_name()));
+    let paths = entries.filter(|path| path.extension().is_none_or(|extension| extension == "clif"));
+    let mut paths: Vec<_> = paths.filter(|path| path.ends_with("fallback") == fallback).collect();
+    paths.sort();
+    // The output is inherited, so that the counts of skips and fallbacks always show.
+    let mut command = Command::new(env!("CARGO_BIN_EXE_extfold"));
+    let status = command.current_dir(FILETESTS).arg("test").args(flags).args(paths).status();
+    assert!(status.unwrap().success());
+}
+
+#[test]
+fn strict() {
+    run(false, &["--strict"]);
+}
+
+#[test]
+fn fallback() {
+    run(true, &[]);
+}
