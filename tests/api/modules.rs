@@ -60,9 +60,9 @@ fn chain(convention: &str) -> [String; 3] {
 fn define_chain(module: &mut dyn Module, convention: &str, ours: u8) -> FuncId {
     let mut contexts = chain(convention).map(|text| context(&text));
     let names = ["entry", "weigh", "multiply_add"].into_iter().zip(&contexts);
-    let ids = names
-        .map(|(name, ctx)| module.declare_function(name, Linkage::Export, &ctx.func.signature));
-    let ids: Vec<_> = ids.map(Result::unwrap).collect();
+    let ids = Vec::from_iter(names.map(|(name, ctx)| {
+        module.declare_function(name, Linkage::Export, &ctx.func.signature).unwrap()
+    }));
     for (n, ctx) in contexts.iter_mut().enumerate() {
         if ours >> n & 1 == 1 {
             strict().define_function(module, ids[n], ctx).unwrap();

@@ -13,9 +13,9 @@ use extfold_harness::catch_panic;
 
 pub struct Source {
     pub path: PathBuf,
-    /// The file as it is on disk.
-    pub raw: String,
-    /// The file as Cranelift's parser wants it. Its lines are those of `raw`.
+    /// The line ending to write the file back with.
+    pub newline: &'static str,
+    /// The file with the line endings that Cranelift's parser wants.
     text: String,
     line_starts: Vec<usize>,
 }
@@ -24,9 +24,10 @@ impl Source {
     pub fn read(path: &Path) -> Result<Self> {
         let raw =
             fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let text = raw.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = raw.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let newline = if raw.contains("\r\n") { "\r\n" } else { "\n" };
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1));
-        Ok(Self { path: path.into(), raw, line_starts: line_starts.collect(), text })
+        Ok(Self { path: path.into(), newline, line_starts: line_starts.collect(), text })
     }
 
     pub fn parse(&self) -> Result<File<'_>> {

@@ -1,7 +1,7 @@
 //! The comments that state expectations: `; [TARGET...] KEYWORD: ...`.
 //!
-//! A comment that looks like one but cannot be understood is an error, never prose: a misspelt
-//! expectation must not pass.
+//! A comment that starts with a keyword, or with what looks like a target and a keyword, is never
+//! taken for prose: if it cannot be understood, that is an error.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cranelift_codegen::data_value::DataValue;
@@ -36,24 +36,17 @@ pub enum Expectation {
 
 impl<'a> Directive<'a> {
     /// The directives of a function. Filecheck lines above the first function belong to all.
-    pub fn all(
-        definition: Definition<'a>,
-        preamble: &'a [Comment<'a>],
-        runs: bool,
-    ) -> Result<Vec<Self>> {
-        let parse = |comment: &'a Comment, runs: bool| {
+    pub fn all(definition: Definition<'a>, preamble: &'a [Comment<'a>]) -> Result<Vec<Self>> {
+        let mut directives = Vec::new();
+        for comment in preamble.iter().chain(&definition.details.comments) {
             let line = definition.source.line_of(comment);
-            let signature = runs.then_some(&definition.func.signature);
-            Self::parse(comment.text, line, signature)
-                .with_context(|| definition.source.at(line))
-                .transpose()
-        };
-        let shared = preamble.iter().filter_map(|comment| parse(comment, false));
-        let own = definition.details.comments.iter().filter_map(|comment| parse(comment, runs));
-        shared.chain(own).collect()
+            let signature = (line >= definition.line()).then_some(&definition.func.signature);
+            let directive = Self::parse(comment.text, line, signature);
+            directives.extend(directive.with_context(|| definition.source.at(line))?);
+        }
+        Ok(directives)
     }
 
-    /// Without a signature, calls are ignored.
     fn parse(comment: &'a str, line: usize, signature: Option<&Signature>) -> Result<Option<Self>> {
         let comment = comment.trim_start_matches(';').trim();
         let (head, rest) = comment.split_once(':').unwrap_or((comment, ""));
@@ -78,7 +71,7 @@ impl<'a> Directive<'a> {
 
         let text = &comment[head.trim_end().len() - keyword.len()..];
         let kind = match (keyword, signature) {
-            ("run" | "print" | "trap", None) => return Ok(None),
+            ("run" | "print" | "trap", None) => bail!("`{keyword}:` must follow its function"),
             ("run" | "print", Some(signature)) => {
                 Kind::Call(Expectation::Result(command(text, signature)?))
             }

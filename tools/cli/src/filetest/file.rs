@@ -61,8 +61,15 @@ fn test_into(path: &Path, arguments: &Arguments, tally: &mut Tally) -> Result<()
     let text: Vec<_> = source.lines().collect();
     let mut functions = Vec::new();
     for definition in file.functions() {
-        let directives = Directive::all(definition, &file.parsed.preamble_comments, runs)?;
+        let mut directives = Directive::all(definition, &file.parsed.preamble_comments)?;
         let checked = compiles || directives.iter().any(Directive::needs_code);
+        if !runs {
+            let calls = directives.extract_if(.., |each| matches!(each.kind, Kind::Call(_)));
+            tally.skip(calls.count(), "run lines in a file without `test run`");
+        }
+        if !checked && directives.iter().any(|each| matches!(each.kind, Kind::Filecheck)) {
+            tally.skip(1, "filecheck lines in a file without `test compile`");
+        }
         let trailer = precise.then(|| Trailer::of(definition, &text));
         functions.push(Function { definition, directives, checked, trailer });
     }

@@ -82,8 +82,7 @@ impl Edits {
         if self.0.is_empty() {
             return None;
         }
-        let newline = if source.raw.contains("\r\n") { "\r\n" } else { "\n" };
-        let old: Vec<_> = source.raw.lines().collect();
+        let old: Vec<_> = source.lines().collect();
         let (mut lines, mut done) = (Vec::new(), 0);
         for (&(start, end), new) in &self.0 {
             lines.extend(&old[done..start.max(done)]);
@@ -91,6 +90,6 @@ impl Edits {
             done = end.max(done);
         }
         lines.extend(&old[done..]);
-        Some(lines.join(newline) + newline)
+        Some(lines.join(source.newline) + source.newline)
     }
 }

@@ -43,6 +43,15 @@ fn filecheck_lines() {
 }
 
 #[test]
+fn expectations_that_nothing_tests_are_not_passes() {
+    divide("compile", "; run: %divide(1, 1) == 5").says("without `test run`").counts(2, 0, 1);
+    divide("run", "; check: nonsense").says("without `test compile`").counts(0, 0, 1);
+    test("run", &format!("; run: %divide(1, 1) == 1\n{DIVIDE}"), "")
+        .says("f.clif:4: `run:` must follow")
+        .counts(0, 1, 0);
+}
+
+#[test]
 fn fold_lines() {
     divide("compile", "; no-fold: imaginary").counts(2, 0, 0);
     divide("compile", "; aarch64 fold: imaginary").says("the folds are [").counts(1, 1, 0);
