@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// Each unit's name, and its files and folders under `isle/`.
-pub const UNITS: &[(&str, &[&str])] =
-    &[("address", &["prelude.isle", "clif.isle", "address.isle"])];
+pub const UNITS: &[(&str, &[&str])] = &[
+    ("aarch64", &["prelude.isle", "clif.isle", "lower", "aarch64"]),
+    ("address", &["prelude.isle", "clif.isle", "address.isle"]),
+];
 
 /// The files of a unit, in a fixed order.
 pub fn files(root: &Path, parts: &[&str]) -> io::Result<Vec<PathBuf>> {

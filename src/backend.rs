@@ -6,6 +6,7 @@ use cranelift_codegen::{CompiledCode, Context};
 use cranelift_module::{FuncId, Module, ModuleReloc};
 use target_lexicon::Architecture;
 
+use crate::aarch64::AArch64;
 use crate::clif::Order;
 use crate::machine::{self, Frame, Target};
 use crate::report::Log;
@@ -86,8 +87,7 @@ impl Backend {
         ctx.verify_if(isa)?;
         match isa.triple().architecture {
             // Architecture::X86_64 | Architecture::X86_64h => self.run(&X64::new(isa), ctx, isa),
-
-            // Architecture::Aarch64(_) => self.run(&AArch64::new(isa), ctx, isa),
+            Architecture::Aarch64(_) => self.run(&AArch64::new(isa), ctx, isa),
             other => {
                 let reason = format!("the architecture `{other}`");
                 Err(Error::Unsupported(Fallback { reason, inst: None }))

@@ -16,6 +16,7 @@
 
 extern crate alloc;
 
+mod aarch64;
 mod address;
 mod backend;
 mod clif;
