@@ -7,6 +7,7 @@ use std::{fs, io};
 pub const UNITS: &[(&str, &[&str])] = &[
     ("aarch64", &["prelude.isle", "clif.isle", "lower", "aarch64"]),
     ("address", &["prelude.isle", "clif.isle", "address.isle"]),
+    ("x64", &["prelude.isle", "clif.isle", "lower", "x64"]),
 ];
 
 /// The files of a unit, in a fixed order.

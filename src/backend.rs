@@ -10,6 +10,7 @@ use crate::aarch64::AArch64;
 use crate::clif::Order;
 use crate::machine::{self, Frame, Target};
 use crate::report::Log;
+use crate::x64::X64;
 use crate::{Error, Fallback, Options, Report, support};
 
 /// A compiled function.
@@ -86,7 +87,7 @@ impl Backend {
         ctx.take_compiled_code();
         ctx.verify_if(isa)?;
         match isa.triple().architecture {
-            // Architecture::X86_64 | Architecture::X86_64h => self.run(&X64::new(isa), ctx, isa),
+            Architecture::X86_64 | Architecture::X86_64h => self.run(&X64::new(isa), ctx, isa),
             Architecture::Aarch64(_) => self.run(&AArch64::new(isa), ctx, isa),
             other => {
                 let reason = format!("the architecture `{other}`");

@@ -25,6 +25,7 @@ mod machine;
 mod options;
 mod report;
 mod support;
+mod x64;
 
 pub use cranelift_codegen;
 pub use cranelift_module;

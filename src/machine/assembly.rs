@@ -141,6 +141,11 @@ impl<S: Span> Assembly<S> {
         self.bytes.extend_from_slice(bytes);
     }
 
+    /// The bytes that were put last.
+    pub fn last_bytes<const N: usize>(&mut self) -> &mut [u8; N] {
+        self.bytes.last_chunk_mut().expect("that many bytes were put")
+    }
+
     pub fn label(&mut self) -> Label {
         new_label(&mut self.labels)
     }
@@ -177,6 +182,12 @@ impl<S: Span> Assembly<S> {
     /// The next bytes are to be relocated.
     pub fn reloc(&mut self, kind: Reloc, name: &ExternalName, addend: i64) {
         self.record(Record::Reloc { kind, name: name.clone(), addend });
+    }
+
+    /// The last `len` bytes are to be relocated.
+    pub fn reloc_last(&mut self, len: u32, kind: Reloc, name: &ExternalName, addend: i64) {
+        let at = Position { bytes: self.here().bytes - len, ..self.here() };
+        self.records.push((at, Record::Reloc { kind, name: name.clone(), addend }));
     }
 
     /// The last instruction was a call.

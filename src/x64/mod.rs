@@ -1,0 +1,153 @@
+//! The x86-64 target, from plain SSE2 up.
+
+mod abi;
+mod cond;
+mod encode;
+mod inst;
+mod lower;
+mod overwrite;
+mod upper;
+
+use cranelift_codegen::ir::{self, Value};
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+use regalloc2::{MachineEnv, PReg};
+
+use crate::address::Shape;
+use crate::clif::Extension;
+use crate::machine::{
+    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, Target,
+};
+use cond::Cond;
+use encode::{Encoder, Jump};
+use inst::Inst;
+
+/// The largest displacement from a place in the frame. Adding the offset of that place, which is
+/// not known yet, cannot then leave 32 bits.
+const MAX_FRAME_DISP: i32 = 1 << 29;
+
+/// The extensions of SSE2 that the target uses.
+#[derive(Clone, Copy, Debug)]
+enum Feature {
+    Sse41,
+    Avx,
+    Fma,
+    Bmi1,
+    Bmi2,
+    Lzcnt,
+    Popcnt,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct X64 {
+    /// One bit for each [`Feature`].
+    features: u8,
+    is_pic: bool,
+    llvm_abi_extensions: bool,
+}
+
+impl X64 {
+    fn has(&self, feature: Feature) -> bool {
+        self.features & 1 << feature as u8 != 0
+    }
+}
+
+impl Target for X64 {
+    type Inst = Inst;
+    type Cond = Cond;
+    type Span = Jump;
+
+    const RETURN_ADDRESS_BYTES: u32 = 8;
+    const CALLS_LIBM: bool = true;
+
+    fn new(isa: &dyn TargetIsa) -> Self {
+        let mut features = 0;
+        for flag in isa.isa_flags().iter().filter(|flag| flag.as_bool() == Some(true)) {
+            features |= 1
+                << match flag.name {
+                    "has_sse41" => Feature::Sse41,
+                    "has_avx" => Feature::Avx,
+                    "has_fma" => Feature::Fma,
+                    "has_bmi1" => Feature::Bmi1,
+                    "has_bmi2" => Feature::Bmi2,
+                    "has_lzcnt" => Feature::Lzcnt,
+                    "has_popcnt" => Feature::Popcnt,
+                    _ => continue,
+                } as u8;
+        }
+        let flags = isa.flags();
+        Self {
+            features,
+            is_pic: flags.is_pic(),
+            llvm_abi_extensions: flags.enable_llvm_abi_extensions(),
+        }
+    }
+
+    fn unsupported_setting(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn convention(&self, call_conv: CallConv) -> Option<Convention> {
+        matches!(call_conv, CallConv::SystemV | CallConv::Fast)
+            .then(|| abi::system_v(self.llvm_abi_extensions))
+    }
+
+    fn registers(&self) -> MachineEnv {
+        abi::registers()
+    }
+
+    fn encodes(&self, shape: Shape, _: Size) -> bool {
+        let reaches = !shape.in_frame || shape.disp <= MAX_FRAME_DISP;
+        match shape.index {
+            Some(index) => reaches && index.ext == Extension::None && index.shift <= 3,
+            None => reaches && shape.has_base,
+        }
+    }
+
+    fn lower(cx: &mut Lowering<Self>, value: Value) -> Option<Reg> {
+        lower::value(cx, value)
+    }
+
+    fn lower_pair(cx: &mut Lowering<Self>, inst: ir::Inst) -> Option<Pair> {
+        lower::pair(cx, inst)
+    }
+
+    fn lower_effect(cx: &mut Lowering<Self>, inst: ir::Inst) -> Option<()> {
+        lower::effect(cx, inst)
+    }
+
+    fn refine(&self, code: &mut Code<Self>) {
+        overwrite::choose_operands(code);
+    }
+
+    fn saved_bytes(&self, saved: &[PReg]) -> u32 {
+        8 * saved.len() as u32
+    }
+
+    fn emit_prologue(&self, asm: &mut Assembly<Jump>, frame: &Frame) {
+        Encoder::new(self, asm, Some(frame)).prologue(frame);
+    }
+
+    fn emit_return(&self, asm: &mut Assembly<Jump>, frame: &Frame) {
+        Encoder::new(self, asm, Some(frame)).epilogue(frame);
+    }
+
+    fn emit_op(&self, asm: &mut Assembly<Jump>, frame: &Frame, op: &Op<Self>) {
+        Encoder::new(self, asm, Some(frame)).op(op);
+    }
+
+    fn emit_jump(&self, asm: &mut Assembly<Jump>, to: Label) {
+        asm.span(Jump::ALWAYS, to);
+    }
+
+    fn emit_branch(&self, asm: &mut Assembly<Jump>, cond: Cond, to: Label) {
+        Encoder::new(self, asm, None).branch(cond, to);
+    }
+
+    fn emit_table(&self, asm: &mut Assembly<Jump>, table: Label, index: Reg, temps: [Reg; 2]) {
+        Encoder::new(self, asm, None).jump_through(table, index, temps);
+    }
+
+    fn emit_trap(&self, asm: &mut Assembly<Jump>) {
+        asm.put(&encode::UD2);
+    }
+}
