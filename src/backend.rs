@@ -112,8 +112,8 @@ impl Backend {
 
         let mut code = machine::lower(target, isa, &ctx.func, &order, &mut log)?;
         machine::drop_free_extends(&mut code, &mut log);
-        machine::reuse_flags(&mut code);
         target.refine(&mut code);
+        machine::reuse_flags(&mut code);
         machine::allocate(target, isa.flags(), &mut code, &mut self.allocator)?;
         target.polish(&mut code);
         let frame = Frame::new(target, isa.flags(), &ctx.func, &code)?;

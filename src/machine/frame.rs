@@ -31,7 +31,8 @@ pub(crate) struct Frame {
     pub saved: SmallVec<[PReg; 16]>,
     /// The stack that they take, directly below the record.
     pub saved_bytes: u32,
-    /// From the stack pointer up to the record. A multiple of 16.
+    /// From the stack pointer up to the record. A multiple of 16, unless it is just `saved_bytes`
+    /// in a function that calls nothing.
     pub size: u32,
     /// Whether the prologue records its steps for unwinders.
     pub unwind_info: bool,
@@ -58,16 +59,16 @@ impl Frame {
             slots[slot] = end as u32;
             end += u64::from(data.size);
         }
-        let size = (end + u64::from(saved_bytes)).next_multiple_of(16);
+        let mut insts = code.blocks.iter().flat_map(|block| &block.insts);
+        let calls = insts.any(|inst| matches!(inst.op, Op::Call(_)));
+        let only_saves = !calls && end == 0 && func.sized_stack_slots.is_empty();
+        let size = (end + u64::from(saved_bytes)).next_multiple_of(if only_saves { 8 } else { 16 });
         if size > MAX_FRAME_BYTES {
             return Err(CodegenError::ImplLimitExceeded);
         }
         let size = size as u32;
 
-        let mut insts = code.blocks.iter().flat_map(|block| &block.insts);
-        let has_record = size > 0
-            || flags.preserve_frame_pointers()
-            || insts.any(|inst| matches!(inst.op, Op::Call(_)));
+        let has_record = size > 0 || calls || flags.preserve_frame_pointers();
         Ok(Self {
             has_record,
             saved,

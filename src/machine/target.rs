@@ -44,7 +44,7 @@ pub(crate) trait Target: Sized + Clone + Debug {
     fn lower_pair(cx: &mut Lowering<Self>, inst: Inst) -> Option<Pair>;
     fn lower_effect(cx: &mut Lowering<Self>, inst: Inst) -> Option<()>;
 
-    /// Improves the code while its registers are virtual.
+    /// Improves the code while its registers are virtual, and each comparison has one reader.
     fn refine(&self, _code: &mut Code<Self>) {}
 
     /// Improves the code once its registers are physical.

@@ -3,9 +3,11 @@
 mod abi;
 mod cond;
 mod encode;
+mod flags;
 mod inst;
 mod lower;
 mod overwrite;
+mod polish;
 mod upper;
 
 use cranelift_codegen::ir::{self, Value};
@@ -116,7 +118,17 @@ impl Target for X64 {
     }
 
     fn refine(&self, code: &mut Code<Self>) {
+        flags::drop_zero_tests(code);
         overwrite::choose_operands(code);
+    }
+
+    fn polish(&self, code: &mut Code<Self>) {
+        if code.spill_bytes > 0 {
+            polish::fold_reloads(code);
+        }
+        if self.has(Feature::Avx) {
+            polish::lend_idle_register(code);
+        }
     }
 
     fn saved_bytes(&self, saved: &[PReg]) -> u32 {

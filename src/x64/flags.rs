@@ -1,0 +1,128 @@
+//! Drops a comparison with zero whose answer an earlier instruction left in the flags.
+//!
+//! This runs before flags are shared, so a comparison has one reader, directly after it.
+
+use super::inst::{AluOp, Inst, Operand};
+use super::{Cond, X64};
+use crate::machine::{Base, Code, Condition, Exit, Memory, Op, Reg, Role, Size};
+
+/// What the flags say of a register.
+#[derive(Clone, Copy)]
+enum Meaning {
+    /// They are those of comparing it with zero.
+    Logical,
+    /// The zero and sign flags are.
+    Arithmetic,
+    /// It is not zero exactly if the condition holds.
+    Answer(Cond),
+}
+
+impl Meaning {
+    /// What to read in place of a condition on the comparison with zero.
+    fn translate(self, cond: Cond) -> Option<Cond> {
+        match (self, cond) {
+            (Self::Logical, _) | (Self::Arithmetic, Cond::E | Cond::Ne) => Some(cond),
+            (Self::Arithmetic, Cond::L) => Some(Cond::S),
+            (Self::Arithmetic, Cond::Ge) => Some(Cond::Ns),
+            (Self::Answer(holds), Cond::Ne) => Some(holds),
+            (Self::Answer(holds), Cond::E) => Some(holds.invert()),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn drop_zero_tests(code: &mut Code<X64>) {
+    let mut stays = Vec::new();
+    let mut has_set = false;
+    for block in &mut code.blocks {
+        // The last instruction to write the flags, and the last since then to copy them.
+        let (mut writer, mut copier) = (None, None);
+        stays.resize(block.insts.len(), true);
+        for at in 0..block.insts.len() {
+            let (earlier, rest) = block.insts.split_at_mut(at);
+            let (inst, later) = rest.split_first_mut().expect("`at` is in range");
+            if let Op::Target(Inst::Cmp { size, a: Operand::Reg(reg), b: Operand::Imm(0) }) =
+                inst.op
+                && let Some(cond) = match (later.first_mut(), &mut block.exit) {
+                    (Some(next), _) => condition_of(&mut next.op),
+                    (None, Exit::Branch(cond)) => Some(cond),
+                    (None, _) => None,
+                }
+                && [copier, writer].into_iter().flatten().any(|source: usize| {
+                    read_instead(&mut earlier[source].op, reg, size, cond).is_some()
+                })
+            {
+                stays[at] = false;
+            } else if inst.op.effects().writes_flags {
+                (writer, copier) = (Some(at), None);
+            } else if let Op::Target(Inst::Set { .. }) = inst.op {
+                (copier, has_set) = (Some(at), true);
+            }
+        }
+        let mut stays = stays.drain(..);
+        block.insts.retain(|_| stays.next() == Some(true));
+    }
+    if has_set {
+        drop_unread_answers(code);
+    }
+}
+
+fn condition_of(op: &mut Op<X64>) -> Option<&mut Cond> {
+    match op {
+        Op::TrapIf { cond, .. }
+        | Op::Target(Inst::Set { cond, .. } | Inst::Choose { cond, .. }) => Some(cond),
+        _ => None,
+    }
+}
+
+/// Makes a condition on the low bits of `reg` read the flags of `source`, if they can tell.
+fn read_instead(source: &mut Op<X64>, reg: Reg, size: Size, cond: &mut Cond) -> Option<()> {
+    let Op::Target(source) = source else { return None };
+    let inst = as_add(*source).unwrap_or(*source);
+    let meaning = match inst {
+        Inst::Alu { op, size: written, dst, .. } if (dst, written) == (reg, size) => match op {
+            AluOp::And | AluOp::Or | AluOp::Xor => Meaning::Logical,
+            AluOp::Add | AluOp::Adc | AluOp::Sub | AluOp::Sbb => Meaning::Arithmetic,
+        },
+        Inst::Set { cond, dst, .. } if (dst, Size::S8) == (reg, size) => Meaning::Answer(cond),
+        _ => return None,
+    };
+    *cond = meaning.translate(*cond)?;
+    *source = inst;
+    Some(())
+}
+
+/// The `add` that does the work of a `lea`, and sets the flags.
+fn as_add(inst: Inst) -> Option<Inst> {
+    let Inst::Lea { size, dst, mem: Memory { base: Base::Reg(a), index, disp, .. } } = inst else {
+        return None;
+    };
+    let b = match index {
+        None => Operand::Imm(disp),
+        Some(index) if index.shift == 0 && disp == 0 => Operand::Reg(index.source),
+        Some(_) => return None,
+    };
+    Some(Inst::Alu { op: AluOp::Add, size, dst, a, b })
+}
+
+fn drop_unread_answers(code: &mut Code<X64>) {
+    let mut is_read = vec![false; code.num_regs];
+    let mut note = |reg: &mut Reg, role: Role| {
+        if let Some(index) = reg.index() {
+            is_read[index] |= role.is_read();
+        }
+    };
+    for block in &mut code.blocks {
+        block.insts.iter_mut().for_each(|inst| inst.op.operands(&mut note));
+        block.exit.operands(&mut note);
+        if let Exit::Jump(args) = &mut block.exit {
+            args.iter_mut().for_each(|arg| note(arg, Role::Read));
+        }
+    }
+    for block in &mut code.blocks {
+        block.insts.retain(|inst| match inst.op {
+            Op::Target(Inst::Set { dst, .. }) => dst.index().is_none_or(|index| is_read[index]),
+            _ => true,
+        });
+    }
+}
