@@ -133,7 +133,6 @@ impl Problem {
         let Some(index) = reg.index() else { return };
         let (constraint, kind, position) = match role {
             Role::Read => (AnyReg, Use, Early),
-            Role::ReadLate => (AnyReg, Use, Late),
             Role::ReadFrom(preg) => (FixedReg(preg), Use, Early),
             Role::Write => (AnyReg, Def, Late),
             Role::WriteEarly => (AnyReg, Def, Early),

@@ -65,8 +65,6 @@ impl fmt::Debug for Reg {
 pub(crate) enum Role {
     /// Read before anything is written, so a result may take its place.
     Read,
-    /// Read after a result may have been written, so none shares its register.
-    ReadLate,
     ReadFrom(PReg),
     Write,
     /// Written before all operands are read, so none shares its register. Temporaries are too.
@@ -79,7 +77,7 @@ pub(crate) enum Role {
 
 impl Role {
     pub fn is_read(self) -> bool {
-        matches!(self, Self::Read | Self::ReadLate | Self::ReadFrom(_))
+        matches!(self, Self::Read | Self::ReadFrom(_))
     }
 }
 

@@ -121,7 +121,7 @@ impl Lives {
     fn note(&mut self, reg: Reg, role: Role, position: u32) {
         match role {
             Role::ReadFrom(preg) => self.note_use(reg, position, Some(Place::Fixed(preg))),
-            Role::Read | Role::ReadLate => self.note_use(reg, position, None),
+            Role::Read => self.note_use(reg, position, None),
             _ => {}
         }
     }
