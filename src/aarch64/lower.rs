@@ -109,6 +109,11 @@ impl C<'_> {
         self.emit_to(Int, |dst| I::Select { op, size, cc, dst, a, b })
     }
 
+    fn subtract_borrow(&mut self, size: &Size, test: Test, a: Reg, b: Reg) -> Reg {
+        self.commit(test);
+        self.binary(&BinaryOp::Sbc, size, a, b)
+    }
+
     fn breakpoint(&mut self) {
         self.emit(I::Breakpoint);
     }
@@ -178,6 +183,21 @@ impl C<'_> {
 
     fn any_bit(&self, &size: &Size, reg: Reg) -> Test {
         Test { setup: None, cond: Cond::Any { size, reg, set: true } }
+    }
+
+    fn any_low_bit(&self, size: &Size, reg: Reg) -> Test {
+        let mask = Operand::Immediate((1 << size.bits()) - 1);
+        after(I::compare(AluOp::And, Size::S32, reg, mask), Cc::Ne)
+    }
+
+    fn as_any_low_bit(&self, test: Test) -> Option<(Size, Reg)> {
+        let Some(I::Alu { a: reg, .. }) = test.setup else { return None };
+        let is_of = |size: &Size| self.any_low_bit(size, reg) == test;
+        Some(([Size::S8, Size::S16].into_iter().find(is_of)?, reg))
+    }
+
+    fn is_borrow(&self, test: Test) -> Option<()> {
+        (test.cond == Cond::Flags(Cc::Lo)).then_some(())
     }
 
     fn one_bit(&self, reg: Reg, bit: i64) -> Test {

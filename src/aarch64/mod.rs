@@ -3,6 +3,7 @@
 mod abi;
 mod emit;
 mod encode;
+mod flags;
 mod frame;
 mod immediate;
 mod inst;
@@ -10,6 +11,8 @@ mod lower;
 mod opcode;
 mod pairs;
 mod span;
+#[cfg(test)]
+mod tests;
 
 use cranelift_codegen::ir::{self, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -82,7 +85,12 @@ impl Target for AArch64 {
     }
 
     fn refine(&self, code: &mut Code<Self>) {
+        flags::branch_on_flags(code);
         pairs::pair_accesses(code);
+    }
+
+    fn polish(&self, code: &mut Code<Self>) {
+        pairs::pair_spills(code);
     }
 
     fn saved_bytes(&self, saved: &[PReg]) -> u32 {

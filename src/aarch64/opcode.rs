@@ -29,7 +29,7 @@ opcodes! {
         Clz = 0x5ac0_1000, Cls = 0x5ac0_1400,
     }
     BinaryOp {
-        Udiv = 0x1ac0_0800, Sdiv = 0x1ac0_0c00,
+        Sbc = 0x5a00_0000, Udiv = 0x1ac0_0800, Sdiv = 0x1ac0_0c00,
         Lsl = 0x1ac0_2000, Lsr = 0x1ac0_2400, Asr = 0x1ac0_2800, Ror = 0x1ac0_2c00,
         Smulh = 0x9b40_7c00, Umulh = 0x9bc0_7c00,
     }

@@ -6,7 +6,7 @@
 
 use super::inst::Inst;
 use super::{AArch64, immediate};
-use crate::machine::{Code, Memory, Op, Reg, Size};
+use crate::machine::{Area, Base, Code, Memory, Op, Reg, Size};
 
 /// How many instructions apart the two may be. It bounds the work, and how much longer a register
 /// lives.
@@ -38,6 +38,21 @@ pub(super) fn pair_accesses(code: &mut Code<AArch64>) {
         }
         let mut gone = gone.iter();
         insts.retain(|_| gone.next() == Some(&false));
+    }
+}
+
+/// After allocation, joins only spills and reloads that directly follow each other.
+pub(super) fn pair_spills(code: &mut Code<AArch64>) {
+    if code.spill_bytes == 0 {
+        return;
+    }
+    for block in &mut code.blocks {
+        block.insts.dedup_by(|late, early| {
+            let pair = Single::of(&early.op).zip(Single::of(&late.op)).and_then(|(a, b)| {
+                a.join(b).filter(|_| a.mem.base == Base::Frame(Area::Spills) && a.reg != b.reg)
+            });
+            pair.map(|pair| early.op = Op::Target(pair)).is_some()
+        });
     }
 }
 

@@ -14,7 +14,7 @@ use crate::machine::{Area, Base, Condition, Memory, Op, Reg, Size, Target};
 pub(crate) struct Pair(pub Reg, pub Reg);
 
 /// A condition, and the instruction that must directly precede its reader.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Test<I, C> {
     pub setup: Option<I>,
     pub cond: C,
