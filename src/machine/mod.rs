@@ -19,7 +19,7 @@ mod upper;
 pub(crate) use abi::Convention;
 pub(crate) use allocate::allocate;
 pub(crate) use assembly::{Assembly, Label, Span};
-pub(crate) use code::{Call, Callee, Code, Exit, Op, Symbol};
+pub(crate) use code::{Call, Callee, Code, Exit, Inst, Op, Symbol};
 pub(crate) use emit::emit;
 pub(crate) use extends::drop_free_extends;
 pub(crate) use flags::reuse_flags;

@@ -2,9 +2,12 @@
 //!
 //! This runs before flags are shared, so a comparison has one reader, directly after it.
 
-use super::inst::{AluOp, Inst, Operand};
+use super::inst::{AluOp, Inst, Operand, ShiftOp};
 use super::{Cond, X64};
-use crate::machine::{Base, Code, Condition, Exit, Memory, Op, Reg, Role, Size};
+use crate::machine::{self, Base, Code, Condition, Exit, Memory, Op, Reg, Role, Size};
+
+/// How many instructions a sum may be moved past, to stand before the reader of its flags.
+const MAX_DELAY: usize = 8;
 
 /// What the flags say of a register.
 #[derive(Clone, Copy)]
@@ -32,39 +35,57 @@ impl Meaning {
 }
 
 pub(super) fn drop_zero_tests(code: &mut Code<X64>) {
-    let mut stays = Vec::new();
+    let mut kept: Vec<machine::Inst<X64>> = Vec::new();
     let mut has_set = false;
     for block in &mut code.blocks {
         // The last instruction to write the flags, and the last since then to copy them.
         let (mut writer, mut copier) = (None, None);
-        stays.resize(block.insts.len(), true);
-        for at in 0..block.insts.len() {
-            let (earlier, rest) = block.insts.split_at_mut(at);
-            let (inst, later) = rest.split_first_mut().expect("`at` is in range");
+        let mut insts = block.insts.drain(..).peekable();
+        while let Some(mut inst) = insts.next() {
             if let Op::Target(Inst::Cmp { size, a: Operand::Reg(reg), b: Operand::Imm(0) }) =
                 inst.op
-                && let Some(cond) = match (later.first_mut(), &mut block.exit) {
+                && let Some(cond) = match (insts.peek_mut(), &mut block.exit) {
                     (Some(next), _) => condition_of(&mut next.op),
                     (None, Exit::Branch(cond)) => Some(cond),
                     (None, _) => None,
                 }
-                && [copier, writer].into_iter().flatten().any(|source: usize| {
-                    read_instead(&mut earlier[source].op, reg, size, cond).is_some()
-                })
             {
-                stays[at] = false;
-            } else if inst.op.effects().writes_flags {
-                (writer, copier) = (Some(at), None);
-            } else if let Op::Target(Inst::Set { .. }) = inst.op {
-                (copier, has_set) = (Some(at), true);
+                let mut tells =
+                    |source: &mut Op<X64>| read_instead(source, reg, size, cond).is_some();
+                if [copier, writer].into_iter().flatten().any(|at: usize| tells(&mut kept[at].op)) {
+                    continue;
+                }
+                // A sum that nothing has read yet can be made here instead.
+                if let Some(at) = unread_sum(&mut kept, reg)
+                    && tells(&mut kept[at].op)
+                {
+                    inst = kept.remove(at);
+                }
             }
+            if inst.op.effects().writes_flags {
+                (writer, copier) = (Some(kept.len()), None);
+            } else if let Op::Target(Inst::Set { .. }) = inst.op {
+                (copier, has_set) = (Some(kept.len()), true);
+            }
+            kept.push(inst);
         }
-        let mut stays = stays.drain(..);
-        block.insts.retain(|_| stays.next() == Some(true));
+        drop(insts);
+        block.insts.append(&mut kept);
     }
     if has_set {
         drop_unread_answers(code);
     }
+}
+
+/// Where a `lea` wrote `reg`, if no instruction since has read it.
+fn unread_sum(insts: &mut [machine::Inst<X64>], reg: Reg) -> Option<usize> {
+    let (at, inst) =
+        insts.iter_mut().enumerate().rev().take(MAX_DELAY).find_map(|(at, inst)| {
+            let mut mentions = false;
+            inst.op.operands(&mut |operand: &mut Reg, _| mentions |= *operand == reg);
+            mentions.then_some((at, inst))
+        })?;
+    matches!(inst.op, Op::Target(Inst::Lea { dst, .. }) if dst == reg).then_some(at)
 }
 
 fn condition_of(op: &mut Op<X64>) -> Option<&mut Cond> {
@@ -84,6 +105,14 @@ fn read_instead(source: &mut Op<X64>, reg: Reg, size: Size, cond: &mut Cond) -> 
             AluOp::And | AluOp::Or | AluOp::Xor => Meaning::Logical,
             AluOp::Add | AluOp::Adc | AluOp::Sub | AluOp::Sbb => Meaning::Arithmetic,
         },
+        // A shift by nothing leaves the flags as they were.
+        Inst::Shift {
+            op: ShiftOp::Shl | ShiftOp::Shr | ShiftOp::Sar,
+            size: written,
+            dst,
+            count: Operand::Imm(1..32),
+            ..
+        } if (dst, written) == (reg, size) => Meaning::Arithmetic,
         Inst::Set { cond, dst, .. } if (dst, Size::S8) == (reg, size) => Meaning::Answer(cond),
         _ => return None,
     };
