@@ -77,7 +77,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// `dst = src + amount`. Either may be the stack pointer, which then never passes its new value.
+    /// `dst = src + amount`. Either may be the stack pointer, which never overshoots.
     pub fn add(&mut self, dst: Reg, mut src: Reg, amount: i64) {
         let op = if amount < 0 { AluOp::Sub } else { AluOp::Add };
         let mut add = |this: &mut Self, b| {

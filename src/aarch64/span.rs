@@ -52,7 +52,8 @@ impl machine::Span for Span {
             (Self::Literal(size, dst), false) => put(&[encode::literal(size, dst, distance)]),
             (Self::Literal(size, dst), true) => {
                 put(&far_address(SCRATCH, SECOND_SCRATCH, distance));
-                put(encode::access(Transfer::Load, size, dst, SCRATCH, Offset::Fixed(0)).as_slice());
+                let load = encode::access(Transfer::Load, size, dst, SCRATCH, Offset::Fixed(0));
+                put(&[load.expect("every access has the offset zero")]);
             }
         }
     }
