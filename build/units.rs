@@ -6,7 +6,8 @@ use std::{fs, io};
 /// Each unit's name, and its files and folders under `isle/`.
 pub const UNITS: &[(&str, &[&str])] = &[
     ("aarch64", &["prelude.isle", "clif.isle", "lower", "aarch64"]),
-    ("address", &["prelude.isle", "clif.isle", "address.isle"]),
+    ("address", &["prelude.isle", "clif.isle", "facts.isle", "address.isle"]),
+    ("combine", &["prelude.isle", "clif.isle", "facts.isle", "combine"]),
     ("x64", &["prelude.isle", "clif.isle", "lower", "x64"]),
 ];
 

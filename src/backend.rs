@@ -7,11 +7,11 @@ use cranelift_module::{FuncId, Module, ModuleReloc};
 use target_lexicon::Architecture;
 
 use crate::aarch64::AArch64;
-use crate::clif::Order;
-use crate::machine::{self, Frame, Target};
-use crate::report::Log;
+use crate::machine::{self, Code, Frame, Target};
+use crate::passes::Passes;
+use crate::report::{Log, explain};
 use crate::x64::X64;
-use crate::{Error, Fallback, Options, Report, support};
+use crate::{Error, Fallback, Hints, Options, Pass, Report, support};
 
 /// A compiled function.
 #[derive(Debug)]
@@ -39,7 +39,17 @@ impl Backend {
     /// Replaces `ctx.compile(isa, ..)`. Like that, it leaves `ctx.func` optimized; unlike it, it
     /// returns the code and leaves `ctx.compiled_code()` empty.
     pub fn compile(&mut self, ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Compiled, Error> {
-        match self.compile_or_decline(ctx, isa) {
+        self.compile_with_hints(ctx, isa, &Hints::new())
+    }
+
+    /// As [`compile`](Self::compile), with the front end's promises about this function.
+    pub fn compile_with_hints(
+        &mut self,
+        ctx: &mut Context,
+        isa: &dyn TargetIsa,
+        hints: &Hints,
+    ) -> Result<Compiled, Error> {
+        match self.compile_or_decline(ctx, isa, hints) {
             Err(Error::Unsupported(fallback)) if !self.options.strict => {
                 ctx.compile(isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
                 Ok(compiled_by_stock(ctx, fallback))
@@ -56,7 +66,19 @@ impl Backend {
         id: FuncId,
         ctx: &mut Context,
     ) -> Result<Compiled, Error> {
-        match self.compile_or_decline(ctx, module.isa()) {
+        self.define_function_with_hints(module, id, ctx, &Hints::new())
+    }
+
+    /// As [`define_function`](Self::define_function), with the front end's promises about this
+    /// function.
+    pub fn define_function_with_hints<M: Module + ?Sized>(
+        &mut self,
+        module: &mut M,
+        id: FuncId,
+        ctx: &mut Context,
+        hints: &Hints,
+    ) -> Result<Compiled, Error> {
+        match self.compile_or_decline(ctx, module.isa(), hints) {
             Ok(compiled) => {
                 let buffer = &compiled.code.buffer;
                 let relocs = buffer.relocs().iter();
@@ -83,12 +105,15 @@ impl Backend {
         &mut self,
         ctx: &mut Context,
         isa: &dyn TargetIsa,
+        hints: &Hints,
     ) -> Result<Compiled, Error> {
         ctx.take_compiled_code();
         ctx.verify_if(isa)?;
         match isa.triple().architecture {
-            Architecture::X86_64 | Architecture::X86_64h => self.run(&X64::new(isa), ctx, isa),
-            Architecture::Aarch64(_) => self.run(&AArch64::new(isa), ctx, isa),
+            Architecture::X86_64 | Architecture::X86_64h => {
+                self.run(&X64::new(isa), ctx, isa, hints)
+            }
+            Architecture::Aarch64(_) => self.run(&AArch64::new(isa), ctx, isa, hints),
             other => {
                 let reason = format!("the architecture `{other}`");
                 Err(Error::Unsupported(Fallback { reason, inst: None }))
@@ -102,32 +127,54 @@ impl Backend {
         target: &T,
         ctx: &mut Context,
         isa: &dyn TargetIsa,
+        hints: &Hints,
     ) -> Result<Compiled, Error> {
         support::check(target, isa, &ctx.func).map_err(Error::Unsupported)?;
-        let mut log = Log::new(self.options.explain);
+        let options = &self.options;
+        let mut log = Log::new(options.explain, &ctx.func);
 
-        ctx.optimize(isa, &mut ControlPlane::default())?;
-        ctx.compute_loop_analysis();
-        let order = Order::new(ctx);
+        let prepared = Passes { isa, costs: target, options }.run(ctx, hints, &mut log)?;
 
-        let mut code = machine::lower(target, isa, &ctx.func, &order, &mut log)?;
-        machine::drop_free_extends(&mut code, &mut log);
-        target.refine(&mut code);
-        machine::reuse_flags(&mut code);
+        let mut code = machine::lower(target, isa, &ctx.func, &prepared, &mut log)?;
+        options.pass(Pass::FreeExtends, &mut code, &mut log, machine::drop_free_extends);
+        options.pass(Pass::Refine, &mut code, &mut log, |code, _| target.refine(code));
+        options.pass(Pass::Flags, &mut code, &mut log, |code, _| machine::reuse_flags(code));
+        log.extends_remain(code.extending_origins());
         machine::allocate(target, isa.flags(), &mut code, &mut self.allocator)?;
-        target.polish(&mut code);
+        options.pass(Pass::Polish, &mut code, &mut log, |code, _| target.polish(code));
         let frame = Frame::new(target, isa.flags(), &ctx.func, &code)?;
         let layout = machine::lay_out(&mut code, &frame);
         let mut compiled = machine::emit(target, isa, &ctx.func, &code, &frame, &layout)?;
 
+        if log.explains() {
+            explain(&mut log, ctx, &prepared.order, isa.flags());
+        }
         compiled.vcode = ctx.want_disasm.then(|| code.to_string());
         Ok(Compiled { code: compiled, report: log.into_report() })
     }
 }
 
+impl Options {
+    /// Runs a pass on machine code, unless it is turned off.
+    fn pass<T: Target>(
+        &self,
+        pass: Pass,
+        code: &mut Code<T>,
+        log: &mut Log,
+        run: impl FnOnce(&mut Code<T>, &mut Log),
+    ) {
+        if self.runs(pass) {
+            run(code, log);
+        }
+        if self.prints(pass) {
+            log.listing(pass, code.to_string());
+        }
+    }
+}
+
 fn compiled_by_stock(ctx: &mut Context, fallback: Fallback) -> Compiled {
     let code = ctx.take_compiled_code().expect("stock Cranelift leaves its code in the context");
-    Compiled { code, report: Report { fallback: Some(fallback), ..Report::default() } }
+    Compiled { code, report: Report::of_fallback(fallback) }
 }
 
 /// Replaces `ctx.compile(isa, ..)`. See [`Backend::compile`].

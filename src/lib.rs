@@ -20,11 +20,18 @@ mod aarch64;
 mod address;
 mod backend;
 mod clif;
+mod combine;
 mod error;
+mod facts;
+mod hints;
+mod loads;
 mod machine;
 mod options;
+mod params;
+mod passes;
 mod report;
 mod support;
+mod tidy;
 mod x64;
 
 pub use cranelift_codegen;
@@ -32,5 +39,6 @@ pub use cranelift_module;
 
 pub use backend::{Backend, Compiled, compile, define_function};
 pub use error::Error;
-pub use options::Options;
-pub use report::{Fallback, Fold, Report};
+pub use hints::Hints;
+pub use options::{Options, Pass};
+pub use report::{Extend, Fallback, Fold, Report};

@@ -122,7 +122,7 @@ impl Sum {
                 (Some(Term { value: x, factor: term.factor.wrapping_mul(factor), ..term }), 0)
             }
             Step::Extend { ext, x } => (Some(Term { value: x, ext, ..term }), 0),
-            Step::Slot { .. } | Step::Sum { .. } => return None,
+            Step::Slot { .. } | Step::Sum { .. } | Step::Difference { .. } => return None,
         };
         self.terms[at] = rest;
         self.disp = self.disp.wrapping_add(offset.wrapping_mul(term.factor));
@@ -184,7 +184,7 @@ impl<R: Reach> Search<'_, R> {
         for at in first_open..2 {
             if let Some(term) = sum.terms[at]
                 && self.reach.opens(term.value)
-                && let Some((step, rule)) = split(self.dfg, term.ext, term.value)
+                && let Some((step, rule)) = split(self.dfg, None, term.ext, term.value)
                 && let Some(next) = sum.take(at, term, step)
             {
                 self.rules[sum.steps] = rule;

@@ -3,9 +3,10 @@
 use cranelift_codegen::ir::{DataFlowGraph, StackSlot, Value};
 
 use crate::clif::{Extension, Prelude, include_rules};
+use crate::facts::{Known, NoWrap, Query};
 
 include_rules!("address");
-type C<'a> = Splitter<'a>;
+type C<'a, 'q> = Splitter<'a, 'q>;
 
 /// A value restated in terms of its operands.
 #[derive(Clone, Copy, Debug)]
@@ -14,27 +15,31 @@ pub(super) enum Step {
     Slot { slot: StackSlot, offset: i64 },
     Offset { x: Value, offset: i64 },
     Sum { x: Value, y: Value },
+    Difference { x: Value, y: Value },
     Scale { x: Value, factor: i64 },
     Extend { ext: Extension, x: Value },
 }
 
-/// One step into `value` under `ext`, and the rule that took it.
+/// One step into `value` under `ext`, and the rule that took it. Without a query, only the steps
+/// that need no facts are taken.
 pub(super) fn split(
     dfg: &DataFlowGraph,
+    query: Option<&mut Query>,
     ext: Extension,
     value: Value,
 ) -> Option<(Step, &'static str)> {
-    let mut splitter = Splitter { dfg, rule: "" };
+    let mut splitter = Splitter { dfg, query, rule: "" };
     let step = rules::constructor_split(&mut splitter, &ext, value)?;
     Some((step, splitter.rule))
 }
 
-struct Splitter<'a> {
+struct Splitter<'a, 'q> {
     dfg: &'a DataFlowGraph,
+    query: Option<&'a mut Query<'q>>,
     rule: &'static str,
 }
 
-impl Prelude for Splitter<'_> {
+impl Prelude for Splitter<'_, '_> {
     fn dfg(&self) -> &DataFlowGraph {
         self.dfg
     }
@@ -46,5 +51,11 @@ impl Prelude for Splitter<'_> {
     /// Whether a step pays is the driver's question.
     fn single_use(&self, _: Value) -> Option<Value> {
         None
+    }
+}
+
+impl Known for Splitter<'_, '_> {
+    fn ask<R>(&mut self, question: impl FnOnce(&mut Query) -> Option<R>) -> Option<R> {
+        question(self.query.as_deref_mut()?)
     }
 }

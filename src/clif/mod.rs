@@ -1,10 +1,15 @@
 //! CLIF as the passes and the rules see it.
 
+mod editor;
+mod flow;
 mod node;
+mod numbering;
 mod order;
 mod prelude;
 mod uses;
 
+pub(crate) use editor::Editor;
+pub(crate) use flow::{Edge, Flow};
 pub(crate) use node::{Access, Extension, Node, has_effect, is_word};
 pub(crate) use order::Order;
 pub(crate) use prelude::Prelude;

@@ -29,6 +29,20 @@ impl Extension {
             Self::Sign | Self::None => value << spare >> spare,
         }
     }
+
+    /// The instruction that extends this way. Any will do for `None`.
+    pub fn opcode(self) -> Opcode {
+        if self == Self::Sign { Opcode::Sextend } else { Opcode::Uextend }
+    }
+
+    /// How the opcode extends, if it is an extend.
+    pub fn of(op: Opcode) -> Self {
+        match op {
+            Opcode::Uextend => Self::Zero,
+            Opcode::Sextend => Self::Sign,
+            _ => Self::None,
+        }
+    }
 }
 
 /// The bytes that a load or store touches.
@@ -69,6 +83,14 @@ impl Node {
         match dfg.value_def(value) {
             ValueDef::Result(inst, 0) => Self::of_inst(dfg, inst),
             _ => Self::Opaque,
+        }
+    }
+
+    /// The same operation with its operands exchanged, if they commute.
+    pub fn swapped(self) -> Option<Self> {
+        match self {
+            Self::Binary { op, x, y } if commutes(op) => Some(Self::Binary { op, x: y, y: x }),
+            _ => None,
         }
     }
 
@@ -157,7 +179,7 @@ pub(crate) fn has_effect(dfg: &DataFlowGraph, inst: Inst) -> bool {
 }
 
 /// Whether the operands of an integer operation may change places.
-fn commutes(op: Opcode) -> bool {
+pub(super) fn commutes(op: Opcode) -> bool {
     use Opcode::*;
     matches!(op, Iadd | Imul | Band | Bor | Bxor | Smin | Umin | Smax | Umax | Umulhi | Smulhi)
         || matches!(op, UaddOverflow | SaddOverflow | UmulOverflow | SmulOverflow)

@@ -16,6 +16,10 @@ pub(crate) trait Prelude {
 
     fn single_use(&self, value: Value) -> Option<Value>;
 
+    fn used_once(&self, value: Value) -> Option<()> {
+        self.single_use(value).map(drop)
+    }
+
     fn def(&self, value: Value) -> (Type, Node) {
         (self.value_type(value), Node::of_value(self.dfg(), value))
     }

@@ -227,6 +227,14 @@ impl<T: Target> Code<T> {
         Reg::virtual_at(class, self.num_regs - 1)
     }
 
+    /// The CLIF instructions for which a register is extended.
+    pub fn extending_origins(&self) -> impl Iterator<Item = ir::Inst> {
+        let insts = self.blocks.iter().flat_map(|block| &block.insts);
+        insts
+            .filter(|inst| matches!(inst.op, Op::Extend { .. }))
+            .filter_map(|inst| inst.origin.expand())
+    }
+
     /// Replaces each virtual register that has an alias, and numbers the rest without gaps.
     pub fn rename(&mut self, aliases: &[(Reg, Reg)]) {
         let mut alias = vec![None; self.num_regs];

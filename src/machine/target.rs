@@ -2,14 +2,16 @@
 
 use std::fmt::Debug;
 
-use cranelift_codegen::ir::{Inst, Value};
+use cranelift_codegen::ir::{Inst, Type, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use regalloc2::{MachineEnv, PReg};
 
 use super::{
     Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, Span, Upper, Visitor,
 };
-use crate::address::Shape;
+use crate::address::{Index, Shape};
+use crate::clif::Extension;
+use crate::passes::Costs;
 
 pub(crate) trait Target: Sized + Clone + Debug {
     /// The instructions that are not shared [`Op`]s.
@@ -99,4 +101,16 @@ pub(crate) trait Condition: Copy + Debug {
 
     /// The register that the condition reads, where it does not read the flags.
     fn operands(&mut self, _visitor: &mut impl Visitor) {}
+}
+
+impl<T: Target> Costs for T {
+    fn encodes(&self, shape: Shape, ty: Type) -> bool {
+        Target::encodes(self, shape, Size::of(ty))
+    }
+
+    /// A target that can extend an index can extend the operands of arithmetic too.
+    fn extends_operands(&self) -> bool {
+        let index = Some(Index { source: (), ext: Extension::Sign, shift: 0 });
+        Target::encodes(self, Shape { has_base: true, in_frame: false, index, disp: 0 }, Size::S8)
+    }
 }

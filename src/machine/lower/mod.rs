@@ -9,7 +9,7 @@ mod edges;
 mod loads;
 mod terms;
 
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{self, DataFlowGraph, Function, Opcode, Type, Value};
 use cranelift_codegen::isa::TargetIsa;
 use regalloc2::{PRegSet, RegClass};
@@ -18,6 +18,7 @@ use super::abi::class_of;
 use super::code::{Exit, Inst};
 use super::{Code, Op, Reg, Target};
 use crate::clif::{Node, Order, Prelude, Uses, has_effect};
+use crate::passes::Prepared;
 use crate::report::Log;
 use crate::{Error, Fallback};
 use loads::Loads;
@@ -30,6 +31,7 @@ pub(crate) struct Lowering<'a, T: Target> {
     isa: &'a dyn TargetIsa,
     func: &'a Function,
     order: &'a Order,
+    unread: &'a EntitySet<Value>,
     log: &'a mut Log,
     uses: Uses,
     loads: Loads,
@@ -55,9 +57,10 @@ pub(crate) fn lower<T: Target>(
     target: &T,
     isa: &dyn TargetIsa,
     func: &Function,
-    order: &Order,
+    Prepared { order, unread }: &Prepared,
     log: &mut Log,
 ) -> Result<Code<T>, Error> {
+    log.start_lowering();
     let entry = order.blocks()[0];
     let code = Code {
         blocks: Vec::new(),
@@ -71,6 +74,7 @@ pub(crate) fn lower<T: Target>(
         isa,
         func,
         order,
+        unread,
         log,
         uses: Uses::new(func),
         loads: Loads::default(),

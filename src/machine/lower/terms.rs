@@ -1,6 +1,6 @@
 //! The plainer extern terms of `isle/lower/prelude.isle`, where each is described.
 
-use cranelift_codegen::ir::{StackSlot, TrapCode, Type};
+use cranelift_codegen::ir::{StackSlot, TrapCode, Type, Value};
 use regalloc2::RegClass;
 
 use super::Lowering;
@@ -44,6 +44,10 @@ impl<T: Target> Lowering<'_, T> {
             return src;
         }
         self.emit_op_to(RegClass::Int, |dst| Op::Extend { dst, src, ext, from })
+    }
+
+    pub fn adds_unread_bits(&self, extend: Value) -> Option<()> {
+        self.unread.contains(extend).then_some(())
     }
 
     pub fn load_reg(&mut self, ty: Type, ext: &Extension, mem: Memory) -> Reg {

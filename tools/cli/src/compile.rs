@@ -70,16 +70,24 @@ pub fn one(
     backend: Option<&mut Backend>,
 ) -> Result<Compiled> {
     verify(definition, isa)?;
+    let hints = definition.hints()?;
     let mut ctx = Context::for_function(definition.func.clone());
     let result = catch_panic(|| match backend {
-        Some(backend) => backend.compile(&mut ctx, isa).map(|ours| (ours.code, ours.report)),
+        Some(backend) => {
+            backend.compile_with_hints(&mut ctx, isa, &hints).map(|ours| (ours.code, ours.report))
+        }
         None => match ctx.compile(isa, &mut ControlPlane::default()) {
             Ok(code) => Ok((code.clone(), Report::default())),
             Err(error) => Err(error.inner.into()),
         },
     });
     match result {
-        Ok(Ok((code, report))) => Ok(Compiled { func: ctx.func, code, report }),
+        Ok(Ok((code, report))) => {
+            for (pass, text) in report.listings() {
+                crate::tell(format_args!("; {} after {pass}\n{text}", ctx.func.name));
+            }
+            Ok(Compiled { func: ctx.func, code, report })
+        }
         Ok(Err(error)) => {
             let inst = if let Error::Unsupported(fallback) = &error { fallback.inst } else { None };
             bail!("{}: {}", definition.at(inst.map(Into::into)), error.to_string().trim_end())

@@ -1,6 +1,7 @@
-//! The `extfold` command: compiles, compares and tests Cranelift IR files.
+//! The `extfold` command: compiles, compares, explains and tests Cranelift IR files.
 
 mod compile;
+mod explain;
 mod filetest;
 mod listing;
 mod object;
@@ -13,7 +14,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
-use extfold::Options;
 
 use compile::Compiler;
 use source::Source;
@@ -49,6 +49,13 @@ enum Command {
         #[command(flatten)]
         settings: Settings,
     },
+    /// Say for each extend which rule folded it, or why it stayed
+    Explain {
+        /// The CLIF file
+        file: PathBuf,
+        #[command(flatten)]
+        settings: Settings,
+    },
     /// Run filetests, on every x86-64 and AArch64 target line
     Test(filetest::Arguments),
 }
@@ -66,7 +73,7 @@ fn run(command: Command) -> Result<ExitCode> {
             let source = Source::read(&file)?;
             let file = source.parse()?;
             let target = settings.choose(&file)?;
-            let options = Options::new().strict(settings.strict);
+            let options = settings.options();
             let functions = compile::all(&file, &target, backend, &options)?;
             match output {
                 Some(path) => object::write(&path, &target, &functions)?,
@@ -77,10 +84,18 @@ fn run(command: Command) -> Result<ExitCode> {
             let source = Source::read(&file)?;
             let file = source.parse()?;
             let target = settings.choose(&file)?;
-            let options = Options::new().strict(settings.strict);
+            let options = settings.options();
             let stock = compile::all(&file, &target, Compiler::Cranelift, &options)?;
             let ours = compile::all(&file, &target, Compiler::Extfold, &options)?;
             print(&listing::side_by_side(target.arch, &stock, &ours)?)?;
+        }
+        Command::Explain { file, settings } => {
+            let source = Source::read(&file)?;
+            let file = source.parse()?;
+            let target = settings.choose(&file)?;
+            let options = settings.options().explain(true);
+            let functions = compile::all(&file, &target, Compiler::Extfold, &options)?;
+            print(&explain::text(&file, &functions)?)?;
         }
         Command::Test(arguments) => return filetest::run(&arguments),
     }

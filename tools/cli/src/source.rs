@@ -5,11 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{Function, Opcode};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_reader::{Comment, Details, IsaSpec, ParseOptions, TestFile, parse_test};
+use extfold::Hints;
 use extfold_harness::catch_panic;
+
+const HINTED: [Opcode; 4] = [Opcode::Iadd, Opcode::Isub, Opcode::Imul, Opcode::Ishl];
 
 pub struct Source {
     pub path: PathBuf,
@@ -106,6 +109,42 @@ pub struct Definition<'a> {
 impl Definition<'_> {
     pub fn line(&self) -> usize {
         self.details.location.line_number
+    }
+
+    /// The promises of the comments `; nsw`, `; nuw` and `; nsw nuw` after instructions.
+    pub fn hints(&self) -> Result<Hints> {
+        let mut hints = Hints::new();
+        for comment in &self.details.comments {
+            // Any further comment on the line is prose.
+            let first = comment.text.trim_start_matches(';').split(';').next().unwrap_or_default();
+            let words = || first.split([' ', '\t', ',']).filter(|word| !word.is_empty());
+            if words().next().is_none() || !words().all(|word| matches!(word, "nsw" | "nuw")) {
+                continue;
+            }
+            let line = self.source.line_of(comment);
+            let on_its_line =
+                self.details.map.location(comment.entity).is_some_and(|at| at.line_number == line);
+            let result = match comment.entity {
+                AnyEntity::Inst(inst)
+                    if on_its_line && HINTED.contains(&self.func.dfg.insts[inst].opcode()) =>
+                {
+                    self.func.dfg.first_result(inst)
+                }
+                _ => bail!(
+                    "{}: `{}` must end the line of an iadd, isub, imul or ishl",
+                    self.source.at(line),
+                    first.trim()
+                ),
+            };
+            for word in words() {
+                if word == "nsw" {
+                    hints.no_signed_wrap(result);
+                } else {
+                    hints.no_unsigned_wrap(result);
+                }
+            }
+        }
+        Ok(hints)
     }
 
     /// `path:line: %name`, with the line of `entity` if the file has it.

@@ -5,6 +5,7 @@ use clap::Args;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::Configurable;
 use cranelift_reader::IsaSpec;
+use extfold::{Options, Pass};
 use extfold_harness::{Arch, configure};
 use target_lexicon::Triple;
 
@@ -17,13 +18,22 @@ pub struct Settings {
     pub target: Option<Triple>,
     /// Make it an error for a function to fall back to stock Cranelift
     #[arg(long)]
-    pub strict: bool,
+    strict: bool,
     /// Override the file's optimization level
     #[arg(long, value_name = "LEVEL", value_parser = ["none", "speed", "speed_and_size"])]
     opt_level: Option<String>,
     /// Override one of Cranelift's shared or ISA flags; may be repeated
     #[arg(long, value_name = "FLAG=VALUE")]
     set: Vec<String>,
+    /// Turn one of extfold's passes off; may be repeated
+    #[arg(long, value_name = "PASS")]
+    disable: Vec<Pass>,
+    /// Print each function after this pass, on standard error; may be repeated
+    #[arg(long, value_name = "PASS")]
+    print_after: Vec<Pass>,
+    /// Commit every legal promotion, whether or not it pays
+    #[arg(long)]
+    stress: bool,
 }
 
 fn parse_target(text: &str) -> Result<Triple, &'static str> {
@@ -37,6 +47,12 @@ pub struct Target {
 }
 
 impl Settings {
+    pub fn options(&self) -> Options {
+        let options = Options::new().strict(self.strict).stress(self.stress);
+        let options = self.disable.iter().copied().fold(options, Options::disable);
+        self.print_after.iter().copied().fold(options, Options::print_after)
+    }
+
     /// The one target to compile `file` for.
     pub fn choose(&self, file: &File) -> Result<Target> {
         let lines = || file.isas().iter().filter_map(|isa| Some((Arch::of(isa.triple())?, isa)));

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_reader::TestOption;
-use extfold::{Backend, Options};
+use extfold::Backend;
 use extfold_harness::{Arch, Call, Listing, Program, configure};
 use filecheck::{CheckerBuilder, NO_VARIABLES};
 
@@ -176,7 +176,7 @@ impl Tester<'_> {
     }
 
     fn target(&mut self, line: &TargetLine, target: &Target) -> Result<()> {
-        let options = Options::new().strict(self.arguments.settings.strict).explain(true);
+        let options = self.arguments.settings.options().explain(true);
         let mut backend = Backend::new(options.clone());
         let mut program = Program::new(&*target.isa)?;
         program.set_timeout(self.arguments.timeout);

@@ -1,0 +1,168 @@
+//! Rebuilds addresses so that constants become displacements and shifts become scales, moving
+//! extends down through arithmetic that cannot wrap.
+//!
+//! The accesses that share an index are decided together, since they share its cost. Each way of
+//! writing them is weighed without changing anything, and only the cheapest is built: as plain
+//! CLIF, in a form that lowering reads back with the same rules.
+
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{Inst, InstructionData, Opcode, Type, Value};
+use smallvec::SmallVec;
+
+use super::cost::{Estimate, Scaling, arrange};
+use super::form::{Analyst, Depth, Form, Needs, access_of};
+use crate::clif::{Editor, Extension, Node};
+use crate::passes::Costs;
+
+/// An access, and the ways to write its address.
+struct Candidate {
+    inst: Inst,
+    ty: Type,
+    loop_depth: u8,
+    /// The deepest first. The last promotes nothing.
+    forms: SmallVec<[Form; 1]>,
+}
+
+impl Candidate {
+    fn form(&self, depth: Depth) -> &Form {
+        self.forms.iter().find(|form| form.depth <= depth).expect("one form promotes nothing")
+    }
+
+    /// The narrow value that the address is indexed by.
+    fn index(&self) -> Option<Value> {
+        let mut terms = self.forms[0].terms.iter().rev();
+        terms.find(|term| term.ext != Extension::None).map(|term| term.value)
+    }
+}
+
+pub(crate) fn promote(ed: &mut Editor, costs: &dyn Costs, stress: bool) {
+    let accesses = ed.find(|op| op.can_load() || op.can_store());
+    if accesses.is_empty() {
+        return;
+    }
+    let needs = Needs::new(ed);
+    let mut candidates = Vec::new();
+    for inst in accesses {
+        let Some(access) = access_of(ed, inst).filter(|access| ed.inst_of(access.addr).is_some())
+        else {
+            continue;
+        };
+        let analyst = Analyst { needs: &needs, stress, inst, access };
+        let loop_depth = ed.flow.order.depth(ed.block_of(access.addr));
+        let mut forms = SmallVec::new();
+        let mut depth = Some(Depth::Sums);
+        while let Some(limit) = depth {
+            let mut form = analyst.form(ed, limit);
+            arrange(&mut form, ed, costs, loop_depth);
+            depth = form.depth.shallower();
+            forms.push(form);
+        }
+        candidates.push(Candidate { inst, ty: access.ty, loop_depth, forms });
+    }
+
+    let mut by_index: Vec<_> =
+        candidates.iter().map(|candidate| (candidate.index(), candidate)).collect();
+    by_index.sort_by_key(|&(index, _)| index);
+    for group in by_index.chunk_by(|a, b| a.0.is_some() && a.0 == b.0) {
+        let group = || group.iter().map(|&(_, candidate)| candidate);
+        let deepest =
+            group().map(|candidate| candidate.forms[0].depth).max().unwrap_or(Depth::None);
+        let mut best = deepest;
+        if !stress && deepest != Depth::None {
+            let depths = std::iter::successors(Some(deepest), |depth| depth.shallower());
+            let weighed = depths.map(|depth| {
+                let mut estimate = Estimate::new(costs, &needs);
+                for candidate in group() {
+                    estimate.add(ed, candidate.form(depth), candidate.ty, candidate.loop_depth);
+                }
+                (estimate.total, depth)
+            });
+            best = weighed.min().map_or(Depth::None, |(_, depth)| depth);
+        }
+        for candidate in group() {
+            let form = candidate.form(best);
+            if stress || best != Depth::None || is_better_rebuilt(ed, costs, candidate, form) {
+                rebuild(ed, costs, candidate.inst, form);
+            }
+        }
+    }
+}
+
+/// Whether an address gains from its form even though nothing is promoted.
+fn is_better_rebuilt(ed: &Editor, costs: &dyn Costs, candidate: &Candidate, form: &Form) -> bool {
+    let invariant = |value| ed.flow.order.depth(ed.block_of(value)) < candidate.loop_depth;
+    let hides_scale = |factor| {
+        let Scaling { multiplier, shift } = Scaling::of(factor, costs);
+        multiplier > 1 && shift > 0
+    };
+    form.reshaped
+        || form.terms.len() > 2 && invariant(form.terms[1].value)
+        || form.terms.iter().any(|term| hides_scale(term.factor))
+}
+
+/// Builds the form where the old address was computed, so that it serves the same accesses, or
+/// further out as far as it does not change in a loop.
+fn rebuild(ed: &mut Editor, costs: &dyn Costs, access: Inst, form: &Form) {
+    let position = ed.func.dfg.inst_args(access).len() - 1;
+    let old = ed.resolve(ed.func.dfg.inst_args(access)[position]);
+    let at = ed.inst_of(old).expect("a parameter is not taken apart");
+    for opened in &form.opened {
+        ed.fired(opened.rule, access);
+    }
+    let cause = form.opened.iter().rfind(|opened| opened.promoted).or(form.opened.last());
+    ed.log.because(cause.map_or("", |opened| opened.rule));
+    ed.subject = Some(old);
+
+    let mut builder = Builder { ed, at };
+    let mut sum = None;
+    let mut far = form.far;
+    for term in &form.terms {
+        let Scaling { mut multiplier, shift } = Scaling::of(term.factor, costs);
+        let subtracts = multiplier == -1 && sum.is_some();
+        multiplier = if subtracts { 1 } else { multiplier };
+
+        let mut x = term.value;
+        if term.ext != Extension::None {
+            x = builder.make(&[x], |_, _| Node::Unary { op: term.ext.opcode(), x });
+        }
+        if multiplier != 1 {
+            x = builder.with_constant(Opcode::Imul, x, multiplier);
+        }
+        if shift > 0 {
+            x = builder.with_constant(Opcode::Ishl, x, shift.into());
+        }
+        if let Some(sum) = sum {
+            let op = if subtracts { Opcode::Isub } else { Opcode::Iadd };
+            x = builder.make(&[sum, x], |_, _| Node::Binary { op, x: sum, y: x });
+        } else if far != 0 {
+            x = builder.with_constant(Opcode::Iadd, x, std::mem::take(&mut far));
+        }
+        sum = Some(x);
+    }
+    let new = sum.unwrap_or_else(|| ed.make_constant(at, I64, far));
+
+    ed.set_operand(access, position, new);
+    if let InstructionData::Load { offset, .. } | InstructionData::Store { offset, .. } =
+        &mut ed.func.dfg.insts[access]
+    {
+        *offset = form.disp.into();
+    }
+}
+
+struct Builder<'a, 'b> {
+    ed: &'a mut Editor<'b>,
+    /// The definition of the old address.
+    at: Inst,
+}
+
+impl Builder<'_, '_> {
+    fn make(&mut self, operands: &[Value], node: impl FnOnce(&mut Editor, Inst) -> Node) -> Value {
+        let at = self.ed.hoisted(self.at, operands);
+        let node = node(self.ed, at);
+        self.ed.make(at, I64, node)
+    }
+
+    fn with_constant(&mut self, op: Opcode, x: Value, constant: i64) -> Value {
+        self.make(&[x], |ed, at| Node::Binary { op, x, y: ed.make_constant(at, I64, constant) })
+    }
+}

@@ -1,0 +1,356 @@
+//! Rewrites a function while keeping its use counts true and its dead instructions removed.
+//!
+//! A replaced value becomes an alias of its replacement, so operands must be resolved before they
+//! are compared or looked up. New instructions take the source location of the one they precede.
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
+use cranelift_codegen::ir::types::{F32, I8, I16};
+use cranelift_codegen::ir::{
+    Block, BlockArg, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value, ValueDef,
+};
+use smallvec::SmallVec;
+
+use super::numbering::{Numbering, is_numbered};
+use super::{Access, Edge, Extension, Flow, Node, has_effect};
+use crate::Hints;
+use crate::facts::{Facts, Place, Query, Speculation, Trust};
+use crate::report::Log;
+
+/// How many loops an invariant is lifted out of at most.
+const MAX_HOIST: usize = 4;
+
+pub(crate) struct Editor<'a> {
+    pub func: &'a mut Function,
+    pub flow: &'a Flow<'a>,
+    pub log: &'a mut Log,
+    pub speculation: Speculation,
+    hints: Option<&'a Hints>,
+    facts: Facts,
+    counts: SecondaryMap<Value, u32>,
+    numbering: Option<Numbering>,
+    /// The value being rewritten. What is built meanwhile feeds the same Spectre defences.
+    pub subject: Option<Value>,
+}
+
+impl<'a> Editor<'a> {
+    /// The function must have no aliases among its operands, and no unreachable blocks.
+    pub fn new(
+        func: &'a mut Function,
+        flow: &'a Flow<'a>,
+        log: &'a mut Log,
+        hints: Option<&'a Hints>,
+        confines_heap: bool,
+    ) -> Self {
+        let mut counts = SecondaryMap::new();
+        counts.resize(func.dfg.num_values());
+        for inst in flow.insts(func) {
+            func.dfg.inst_values(inst).for_each(|value| counts[value] += 1);
+        }
+        let speculation = Speculation::new(func, flow, confines_heap);
+        let facts = Facts::default();
+        Self { func, flow, log, speculation, hints, facts, counts, numbering: None, subject: None }
+    }
+
+    pub fn resolve(&self, value: Value) -> Value {
+        self.func.dfg.resolve_aliases(value)
+    }
+
+    pub fn node(&self, value: Value) -> Node {
+        Node::of_value(&self.func.dfg, value)
+    }
+
+    pub fn ty(&self, value: Value) -> Type {
+        self.func.dfg.value_type(value)
+    }
+
+    pub fn constant(&self, value: Value) -> Option<i64> {
+        match self.node(value) {
+            Node::Int { value } => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn uses(&self, value: Value) -> u32 {
+        self.counts[self.resolve(value)]
+    }
+
+    pub fn inst_of(&self, value: Value) -> Option<Inst> {
+        self.func.dfg.value_def(value).inst()
+    }
+
+    pub fn is_live(&self, inst: Inst) -> bool {
+        self.func.layout.inst_block(inst).is_some()
+    }
+
+    pub fn block_at(&self, inst: Inst) -> Block {
+        self.func.layout.inst_block(inst).expect("the instruction is in the function")
+    }
+
+    /// The block that defines the value.
+    pub fn block_of(&self, value: Value) -> Block {
+        match self.func.dfg.value_def(value) {
+            ValueDef::Param(block, _) => block,
+            def => self.block_at(def.unwrap_inst()),
+        }
+    }
+
+    /// The instructions with one of these opcodes, definitions before their uses.
+    pub fn find(&self, wanted: impl Fn(Opcode) -> bool) -> Vec<Inst> {
+        let insts = self.flow.insts(self.func);
+        insts.filter(|&inst| wanted(self.func.dfg.insts[inst].opcode())).collect()
+    }
+
+    /// Asks what holds at `place`, for a rewrite of `subject`.
+    pub fn query(&mut self, place: Place, subject: Value, trust: Trust) -> Query<'_> {
+        let hints = self.hints.filter(|_| !self.speculation.protects(self.resolve(subject)));
+        self.facts.query(self.func, self.flow, hints, place, trust)
+    }
+
+    /// What a rewrite of the value may rest on.
+    pub fn trust(&self, value: Value) -> Trust {
+        let op = self.inst_of(value).map(|inst| self.func.dfg.insts[inst].opcode());
+        self.speculation.trust(self.resolve(value), op.map_or(Extension::None, Extension::of))
+    }
+
+    /// Records that a rewrite is about to be made.
+    pub fn fired(&mut self, rule: &'static str, inst: Inst) {
+        self.log.fired(rule, inst);
+    }
+
+    /// An instruction that computes the expression, or did until it was removed.
+    pub fn lookup(&mut self, ty: Type, node: Node) -> Option<Inst> {
+        let (func, flow) = (&*self.func, self.flow);
+        let numbering = self.numbering.get_or_insert_with(|| {
+            let (dfg, mut numbering) = (&func.dfg, Numbering::default());
+            for inst in flow.insts(func).rev().filter(|&inst| is_numbered(dfg.insts[inst].opcode()))
+            {
+                let ty = dfg.value_type(dfg.first_result(inst));
+                numbering.insert(dfg, ty, Node::of_inst(dfg, inst), inst);
+            }
+            numbering
+        });
+        numbering.get(&func.dfg, ty, node)
+    }
+
+    /// The value of a pure expression, available before `at`.
+    pub fn make(&mut self, at: Inst, ty: Type, node: Node) -> Value {
+        let (Node::Unary { op, .. } | Node::Binary { op, .. }) = node else {
+            return self.insert_value(at, ty, node);
+        };
+        if !is_numbered(op) {
+            return self.insert_value(at, ty, node);
+        }
+        let found = self.lookup(ty, node).filter(|&inst| self.is_live(inst) && inst != at);
+        let dominates = |a, b| self.flow.domtree.dominates(a, b, &self.func.layout);
+        if let Some(inst) = found.filter(|&inst| dominates(inst, at)) {
+            return self.func.dfg.first_result(inst);
+        }
+        // A twin further on gives way. It is not moved up, as its facts belong to its own place.
+        let twin = found.filter(|&inst| self.block_at(inst) == self.block_at(at));
+        let value = self.insert_value(at, ty, node);
+        let inst = self.inst_of(value).expect("it was just inserted");
+        if let Some(numbering) = &mut self.numbering {
+            numbering.insert(&self.func.dfg, ty, node, inst);
+        }
+        if let Some(twin) = twin.filter(|_| self.hints.is_none()) {
+            self.replace(self.func.dfg.first_result(twin), value);
+        }
+        value
+    }
+
+    pub fn make_constant(&mut self, at: Inst, ty: Type, value: i64) -> Value {
+        self.insert_value(at, ty, Node::Int { value })
+    }
+
+    /// `x` at another width: itself, extended or truncated.
+    pub fn resize(&mut self, at: Inst, ext: Extension, ty: Type, x: Value) -> Value {
+        let from = self.ty(x);
+        match self.constant(x) {
+            _ if from == ty => x,
+            Some(value) => self.make_constant(at, ty, ext.apply(from.bits(), value)),
+            None if from.bits() > ty.bits() => {
+                self.make(at, ty, Node::Unary { op: Opcode::Ireduce, x })
+            }
+            None => self.make(at, ty, Node::Unary { op: ext.opcode(), x }),
+        }
+    }
+
+    /// `at`, or the end of a block before the loops around it in which `operands` do not change.
+    pub fn hoisted(&self, mut at: Inst, operands: &[Value]) -> Inst {
+        for _ in 0..MAX_HOIST {
+            let Some(before) = self.flow.before_loop(self.block_at(at)) else { break };
+            if !operands
+                .iter()
+                .all(|&x| self.flow.domtree.block_dominates(self.block_of(x), before))
+            {
+                break;
+            }
+            at = self.func.layout.last_inst(before).expect("a block has a terminator");
+        }
+        at
+    }
+
+    /// Inserts the instruction even if there is an equal one.
+    pub fn insert_value(&mut self, at: Inst, ty: Type, node: Node) -> Value {
+        let inst = self.insert(at, ty, node);
+        let value = self.func.dfg.first_result(inst);
+        if let Some(subject) = self.subject {
+            self.speculation.inherit(subject, value);
+        }
+        value
+    }
+
+    /// `ty` is the type of the result, or of the value that is stored.
+    pub fn insert(&mut self, at: Inst, ty: Type, node: Node) -> Inst {
+        let data = self.encode(ty, node);
+        let inst = self.func.dfg.make_inst(data);
+        self.func.dfg.make_inst_results(inst, ty);
+        self.func.layout.insert_inst(inst, at);
+        if !self.func.srclocs[at].is_default() {
+            self.func.srclocs[inst] = self.func.srclocs[at];
+        }
+        for position in 0..self.func.dfg.inst_args(inst).len() {
+            let operand = self.resolve(self.func.dfg.inst_args(inst)[position]);
+            self.func.dfg.inst_args_mut(inst)[position] = operand;
+            self.counts[operand] += 1;
+        }
+        inst
+    }
+
+    fn encode(&mut self, ty: Type, node: Node) -> InstructionData {
+        use InstructionData as Data;
+        let by_size = |size: Type, [byte, half, word]: [Opcode; 3]| match size {
+            I8 => byte,
+            I16 => half,
+            _ => word,
+        };
+        match node {
+            Node::Int { value } => {
+                let imm = Extension::Zero.apply(ty.bits(), value).into();
+                Data::UnaryImm { opcode: Opcode::Iconst, imm }
+            }
+            Node::Float { bits } if ty == F32 => {
+                Data::UnaryIeee32 { opcode: Opcode::F32const, imm: Ieee32::with_bits(bits as u32) }
+            }
+            Node::Float { bits } => {
+                Data::UnaryIeee64 { opcode: Opcode::F64const, imm: Ieee64::with_bits(bits as u64) }
+            }
+            Node::Unary { op: opcode @ Opcode::Bitcast, x: arg } => {
+                let flags = self.func.dfg.mem_flags.insert_unchecked(MemFlagsData::new());
+                Data::LoadNoOffset { opcode, arg, flags }
+            }
+            Node::Unary { op: opcode, x: arg } => Data::Unary { opcode, arg },
+            Node::Binary { op: opcode, x, y } => Data::Binary { opcode, args: [x, y] },
+            Node::Ternary { op: opcode, x, y, z } => Data::Ternary { opcode, args: [x, y, z] },
+            Node::Icmp { cc: cond, x, y } => {
+                Data::IntCompare { opcode: Opcode::Icmp, cond, args: [x, y] }
+            }
+            Node::Load { ext, access: Access { addr, offset, ty: size, flags }, .. } => {
+                use Opcode::{Sload8, Sload16, Sload32, Uload8, Uload16, Uload32};
+                let opcode = match ext {
+                    _ if size == ty => Opcode::Load,
+                    Extension::Sign => by_size(size, [Sload8, Sload16, Sload32]),
+                    _ => by_size(size, [Uload8, Uload16, Uload32]),
+                };
+                Data::Load { opcode, arg: addr, flags, offset: offset.into() }
+            }
+            Node::Store { x, access: Access { addr, offset, ty: size, flags }, .. } => {
+                use Opcode::{Istore8, Istore16, Istore32, Store};
+                let opcode =
+                    if size == ty { Store } else { by_size(size, [Istore8, Istore16, Istore32]) };
+                Data::Store { opcode, args: [x, addr], flags, offset: offset.into() }
+            }
+            _ => unreachable!("no pass builds {node:?}"),
+        }
+    }
+
+    /// Gives the uses of `old` to `new`, and removes the instruction that defined it, even one that
+    /// has an effect.
+    pub fn replace(&mut self, old: Value, new: Value) {
+        let inst = self.inst_of(old).expect("only a result is replaced");
+        let (old, new) = (self.resolve(old), self.resolve(new));
+        self.func.dfg.clear_results(inst);
+        self.alias(old, new);
+        self.log.removed(inst);
+        self.remove(inst);
+    }
+
+    /// Gives the uses of a value that has lost its definition to `new`.
+    pub fn alias(&mut self, old: Value, new: Value) {
+        self.func.dfg.change_to_alias(old, new);
+        self.counts[new] += std::mem::take(&mut self.counts[old]);
+        self.facts.replaced(old, new);
+        self.speculation.inherit(old, new);
+    }
+
+    /// Removes an instruction whose results are not used, and what only it needed.
+    pub fn remove(&mut self, inst: Inst) {
+        self.func.layout.remove_inst(inst);
+        let operands = self.func.dfg.inst_args(inst).into();
+        self.release(operands);
+    }
+
+    pub fn set_operand(&mut self, inst: Inst, position: usize, value: Value) {
+        let value = self.resolve(value);
+        self.counts[value] += 1;
+        let old = std::mem::replace(&mut self.func.dfg.inst_args_mut(inst)[position], value);
+        self.release([old][..].into());
+    }
+
+    /// Passes `value` to parameter `position` on the edge, or with `None` drops that argument.
+    pub fn set_argument(&mut self, edge: Edge, position: usize, value: Option<Value>) {
+        let value = value.map(|value| self.resolve(value));
+        let old = edge.argument(&self.func.dfg, position);
+        let dfg = &mut self.func.dfg;
+        let calls = dfg.insts[edge.branch]
+            .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
+        let call = &mut calls[edge.position as usize];
+        if let Some(value) = value {
+            self.counts[value] += 1;
+            let mut next = 0..;
+            call.update_args(&mut dfg.value_lists, |arg| {
+                if next.next() == Some(position) { BlockArg::Value(value) } else { arg }
+            });
+        } else {
+            call.remove(position, &mut dfg.value_lists);
+        }
+        self.release(old.into_iter().collect());
+    }
+
+    /// Removes a parameter and its arguments. Any uses must be given to another value.
+    pub fn remove_param(&mut self, block: Block, position: usize) {
+        for &edge in self.flow.incoming(block) {
+            self.set_argument(edge, position, None);
+        }
+        let param = self.func.dfg.block_params(block)[position];
+        self.func.dfg.remove_block_param(param);
+    }
+
+    /// Keeps a value alive until it is let go.
+    pub fn hold(&mut self, value: Value) {
+        let value = self.resolve(value);
+        self.counts[value] += 1;
+    }
+
+    pub fn let_go(&mut self, value: Value) {
+        self.release([value][..].into());
+    }
+
+    /// Each of the values has lost a use.
+    fn release(&mut self, mut values: SmallVec<[Value; 8]>) {
+        while let Some(value) = values.pop() {
+            let value = self.resolve(value);
+            self.counts[value] -= 1;
+            let dfg = &self.func.dfg;
+            if let Some(inst) = self.inst_of(value)
+                && dfg.inst_results(inst).iter().all(|&result| self.counts[result] == 0)
+                && !has_effect(dfg, inst)
+            {
+                values.extend_from_slice(dfg.inst_args(inst));
+                self.func.layout.remove_inst(inst);
+                self.log.removed(inst);
+            }
+        }
+    }
+}

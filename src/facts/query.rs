@@ -1,0 +1,306 @@
+//! Works out facts when they are asked for.
+//!
+//! What holds of a value where it is defined holds wherever it is used, and is remembered. What
+//! more holds at a given place comes from the guards that dominate that place.
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Block, DataFlowGraph, Function, Inst, Opcode, Value, ValueDef};
+use smallvec::SmallVec;
+
+use super::guards::{Claim, Guards};
+use super::{Fact, Trust, transfer};
+use crate::Hints;
+use crate::clif::{Edge, Extension, Flow, Node, is_word};
+
+/// How many definitions one question may visit.
+const FUEL: u32 = 160;
+/// How deep it may go, which bounds the stack.
+const MAX_DEPTH: u32 = 20;
+/// How many operations below a value the guards of the asking place are still applied.
+const GUARD_REACH: u32 = 2;
+/// A parameter with more incoming edges than this is not looked into.
+const MAX_EDGES: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Before(Inst),
+    On(Edge),
+}
+
+impl Place {
+    pub(super) fn inst(self) -> Inst {
+        match self {
+            Self::Before(inst) | Self::On(Edge { branch: inst, .. }) => inst,
+        }
+    }
+}
+
+/// Proof that extending the result of an operation gives the same as extending its operands first.
+/// Only this module can make one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NoWrap(());
+
+impl NoWrap {
+    /// Where nothing is extended, there is nothing to prove.
+    pub fn without_extension(ext: Extension) -> Option<Self> {
+        (ext == Extension::None).then_some(Self(()))
+    }
+}
+
+/// What has been worked out so far. It stays true for as long as no value changes its bits, which
+/// a rewrite into an equal value does not; that value starts with nothing remembered.
+#[derive(Default)]
+pub(crate) struct Facts {
+    /// For each value and each [`Trust`], one more than its index in `remembered`.
+    index: SecondaryMap<Value, [u32; 2]>,
+    remembered: Vec<Fact>,
+    guards: Option<Guards>,
+}
+
+impl Facts {
+    /// Asks about one place. `hints` are the promises that may be used there.
+    pub fn query<'a>(
+        &'a mut self,
+        func: &'a Function,
+        flow: &'a Flow<'a>,
+        hints: Option<&'a Hints>,
+        place: Place,
+        trust: Trust,
+    ) -> Query<'a> {
+        let assumed = SmallVec::new();
+        Query {
+            facts: self,
+            func,
+            flow,
+            hints,
+            place,
+            trust,
+            assumed,
+            leans_on: NOTHING,
+            fuel: 0,
+            depth: 0,
+        }
+    }
+
+    /// `old` has been replaced by `new`.
+    pub fn replaced(&mut self, old: Value, new: Value) {
+        if let Some(guards) = &mut self.guards {
+            guards.transfer(old, new);
+        }
+    }
+}
+
+/// A value of `leans_on`: no assumption was used.
+const NOTHING: usize = usize::MAX;
+/// A value of `leans_on`: a bound was hit, so asking again from nearer may tell more.
+const BOUND: usize = 0;
+
+pub(crate) struct Query<'a> {
+    facts: &'a mut Facts,
+    func: &'a Function,
+    flow: &'a Flow<'a>,
+    hints: Option<&'a Hints>,
+    place: Place,
+    trust: Trust,
+    /// The block parameters being worked out, outermost first, and what is supposed of each.
+    assumed: SmallVec<[(Value, Fact); 2]>,
+    /// The outermost assumption, counted from 1, that the answer being worked out has used. Such an
+    /// answer is not remembered.
+    leans_on: usize,
+    fuel: u32,
+    depth: u32,
+}
+
+impl<'a> Query<'a> {
+    pub fn dfg(&self) -> &'a DataFlowGraph {
+        &self.func.dfg
+    }
+
+    /// What is known of an integer of up to 64 bits.
+    pub fn fact(&mut self, value: Value) -> Fact {
+        self.fuel = FUEL;
+        self.at(value, self.place, GUARD_REACH)
+    }
+
+    /// Proves that the `iadd`, `isub`, `imul`, `ishl` or `uadd_overflow_trap` that defines `value`
+    /// does not wrap in the sense of `ext`.
+    pub fn no_wrap(&mut self, ext: Extension, value: Value) -> Option<NoWrap> {
+        use Opcode::{Iadd, Imul, Ishl, Isub};
+        let value = self.func.dfg.resolve_aliases(value);
+        let (op, x, y, vouched) = match Node::of_value(&self.func.dfg, value) {
+            _ if !is_word(self.func.dfg.value_type(value)) => return None,
+            Node::Binary { op: op @ (Iadd | Isub | Imul | Ishl), x, y } => {
+                (op, x, y, self.hints.is_some_and(|hints| hints.promises(value, ext)))
+            }
+            Node::AddOrTrap { x, y, .. } => {
+                (Iadd, x, y, ext == Extension::Zero && self.trust == Trust::Branches)
+            }
+            _ => return None,
+        };
+        let proved = vouched
+            || ext == Extension::None
+            || transfer::cannot_wrap(op, ext, self.fact(x), self.fact(y));
+        proved.then_some(NoWrap(()))
+    }
+
+    fn guards(&mut self) -> &Guards {
+        self.facts.guards.get_or_insert_with(|| Guards::new(self.func, self.flow))
+    }
+
+    /// With the guards of `place` applied to the value, and to its operands `reach` levels down.
+    fn at(&mut self, value: Value, place: Place, reach: u32) -> Fact {
+        let value = self.func.dfg.resolve_aliases(value);
+        let mut fact = self.defined(value);
+        if self.trust == Trust::Always || fact.as_constant().is_some() || self.guards().is_empty() {
+            return fact;
+        }
+        if reach > 0 && self.may_know_more(value, place) {
+            fact = fact.meet(self.of_operation(value, Some(place), reach - 1));
+        }
+        for position in 0.. {
+            let Some(guard) = self.guards().get(value, position) else { break };
+            if !guard.holds_at(place, self.func, self.flow) {
+                continue;
+            }
+            let mut other = |y| match reach {
+                0 => self.defined(self.func.dfg.resolve_aliases(y)),
+                _ => self.at(y, place, 0),
+            };
+            fact = match guard.claim {
+                Claim::Compare(cc, y) => fact.given(cc, other(y)),
+                Claim::CompareZero(cc) => fact.given(cc, Fact::constant(fact.bits, 0)),
+                Claim::NoCarry(y) => fact.given_no_carry(other(y)),
+            };
+        }
+        fact
+    }
+
+    /// Whether the value is an operation whose operands may be guarded at `place`.
+    fn may_know_more(&self, value: Value, place: Place) -> bool {
+        self.func.dfg.value_def(value).inst().is_some_and(|inst| Place::Before(inst) != place)
+    }
+
+    /// What holds of the value from its definition on.
+    fn defined(&mut self, value: Value) -> Fact {
+        let dfg = &self.func.dfg;
+        if let Some(index) = self.facts.index[value][self.trust as usize].checked_sub(1) {
+            return self.facts.remembered[index as usize];
+        }
+        let bits = dfg.value_type(value).bits();
+        if let Node::Int { value } = Node::of_value(dfg, value) {
+            return Fact::constant(bits, value);
+        }
+        if let Some(level) = self.assumed.iter().position(|&(param, _)| param == value) {
+            self.leans_on = self.leans_on.min(level + 1);
+            return self.assumed[level].1;
+        }
+        if self.fuel == 0 || self.depth == MAX_DEPTH {
+            self.leans_on = BOUND;
+            return Fact::any(bits);
+        }
+
+        let outer = std::mem::replace(&mut self.leans_on, NOTHING);
+        self.fuel -= 1;
+        self.depth += 1;
+        let fact = match dfg.value_def(value) {
+            ValueDef::Param(block, position) => self.of_param(value, block, position),
+            // A guard may still name a value whose instruction has been removed.
+            ValueDef::Result(inst, _) => {
+                let place = self.func.layout.inst_block(inst).map(|_| Place::Before(inst));
+                self.of_operation(value, place, 0)
+            }
+            ValueDef::Union(..) => Fact::any(bits),
+        };
+        self.depth -= 1;
+
+        if self.leans_on > self.assumed.len() || self.depth == 0 {
+            self.facts.remembered.push(fact);
+            self.facts.index[value][self.trust as usize] = self.facts.remembered.len() as u32;
+            self.leans_on = NOTHING;
+        }
+        self.leans_on = self.leans_on.min(outer);
+        fact
+    }
+
+    /// From what is known of the operands, at `place` if there is one.
+    fn of_operation(&mut self, value: Value, place: Option<Place>, reach: u32) -> Fact {
+        use Opcode::{Select, SelectSpectreGuard};
+        let (dfg, trust) = (&self.func.dfg, self.trust);
+        let bits = dfg.value_type(value).bits();
+        let mut operand = |x| match place {
+            Some(place) => self.at(x, place, reach),
+            None => self.defined(dfg.resolve_aliases(x)),
+        };
+        match Node::of_value(dfg, value) {
+            Node::Unary { op, x } if is_word(dfg.value_type(x)) => {
+                transfer::unary(op, bits, operand(x))
+            }
+            Node::Binary { op, x, y } if is_word(dfg.value_type(y)) => {
+                transfer::binary(op, operand(x), operand(y), trust)
+            }
+            Node::AddOrTrap { x, y, .. } => match trust {
+                Trust::Always => transfer::binary(Opcode::Iadd, operand(x), operand(y), trust),
+                Trust::Branches => transfer::sum_without_carry(operand(x), operand(y)),
+            },
+            Node::Ternary { op: Select | SelectSpectreGuard, y, z, .. } => {
+                operand(y).join(operand(z))
+            }
+            Node::Icmp { .. } | Node::Fcmp { .. } => {
+                Fact::constant(bits, 0).join(Fact::constant(bits, 1))
+            }
+            Node::Load { ext: ext @ (Extension::Zero | Extension::Sign), access, .. } => {
+                transfer::unary(ext.opcode(), bits, Fact::any(access.ty.bits()))
+            }
+            _ => Fact::any(bits),
+        }
+    }
+
+    /// A parameter is whatever its edges pass. Around a loop that depends on the parameter itself,
+    /// so a guess is made from the entry, and kept if the back edges preserve it.
+    fn of_param(&mut self, param: Value, block: Block, position: usize) -> Fact {
+        let any = Fact::any(self.func.dfg.value_type(param).bits());
+        if self.flow.incoming(block).len() > MAX_EDGES {
+            return any;
+        }
+        let (entries, back_edges) = self.flow.entries_and_back_edges(block);
+        let passed = |query: &mut Self, edges: &[Edge], supposed: Fact| {
+            query.assumed.push((param, supposed));
+            let mut joined = None::<Fact>;
+            for &edge in edges {
+                let fact = match edge.argument(&query.func.dfg, position) {
+                    Some(arg) => query.at(arg, Place::On(edge), 1),
+                    None => any,
+                };
+                joined = Some(joined.map_or(fact, |joined| joined.join(fact)));
+            }
+            query.assumed.pop();
+            joined
+        };
+        let Some(first) = passed(self, entries, any) else { return any };
+        if first == any {
+            return any;
+        }
+        let Some(later) = passed(self, back_edges, any) else { return first };
+        let proved = first.join(later);
+
+        // That the value never falls below its start, or never rises above it.
+        let guesses = [
+            Fact { smin: first.smin, ..any },
+            Fact { smax: first.smax, ..any },
+            Fact { umin: first.umin, ..any },
+            Fact { umax: first.umax, ..any },
+        ];
+        for guess in guesses {
+            if guess.covers(proved) {
+                continue;
+            }
+            let guess = proved.meet(guess);
+            if let Some(later) = passed(self, back_edges, guess)
+                && guess.covers(first.join(later))
+            {
+                return first.join(later);
+            }
+        }
+        proved
+    }
+}

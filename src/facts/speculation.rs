@@ -1,0 +1,83 @@
+//! Where a fact that rests on a branch may be used.
+//!
+//! A processor runs on past a mispredicted branch, a conditional trap or a loop exit, so what they
+//! tell is false for a while. A rewrite that leans on them must not undo a Spectre defence:
+//!
+//! - It never changes what feeds a `select_spectre_guard` or the index of a `br_table`.
+//! - Under `enable_heap_access_spectre_mitigation`, it never loosens what a `uextend` or a mask
+//!   confined. The value may reach its access through memory or a call, so it is not asked whether
+//!   it is an address. Only a `sextend`, which confines nothing, may then be rewritten.
+
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::{Function, Opcode, Value, ValueDef};
+
+use crate::clif::{Extension, Flow};
+
+/// What a fact may rest on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Trust {
+    /// Data flow alone, so it holds under misprediction too.
+    Always,
+    /// Also branches, conditional traps and loop exits.
+    Branches,
+}
+
+pub(crate) struct Speculation {
+    confines_heap: bool,
+    /// The values that feed a defence.
+    protected: EntitySet<Value>,
+}
+
+impl Speculation {
+    /// To be run before any rewrite, which might dissolve a defence into its operands.
+    pub fn new(func: &Function, flow: &Flow, confines_heap: bool) -> Self {
+        let dfg = &func.dfg;
+        let mut pending = Vec::new();
+        for inst in flow.insts(func) {
+            match dfg.insts[inst].opcode() {
+                Opcode::SelectSpectreGuard | Opcode::BrTable => pending.extend(dfg.inst_args(inst)),
+                Opcode::Uextend | Opcode::Band if confines_heap => {
+                    pending.extend(dfg.inst_args(inst))
+                }
+                _ => {}
+            }
+        }
+        let mut protected = EntitySet::with_capacity(dfg.num_values());
+        while let Some(value) = pending.pop() {
+            if !protected.insert(value) {
+                continue;
+            }
+            match dfg.value_def(value) {
+                ValueDef::Param(block, position) => {
+                    let edges = flow.incoming(block).iter();
+                    pending.extend(edges.filter_map(|edge| edge.argument(dfg, position)));
+                }
+                ValueDef::Result(inst, _) => {
+                    let op = dfg.insts[inst].opcode();
+                    if !op.can_load() && !op.is_call() {
+                        pending.extend(dfg.inst_args(inst));
+                    }
+                }
+                ValueDef::Union(..) => {}
+            }
+        }
+        Self { confines_heap, protected }
+    }
+
+    /// What a rewrite of the value may rest on. `ext` is the extend that defines it, if one does.
+    pub fn trust(&self, value: Value, ext: Extension) -> Trust {
+        let confines = self.confines_heap && ext != Extension::Sign;
+        if confines || self.protects(value) { Trust::Always } else { Trust::Branches }
+    }
+
+    pub fn protects(&self, value: Value) -> bool {
+        self.protected.contains(value)
+    }
+
+    /// `new` takes over some of the uses of `old`.
+    pub fn inherit(&mut self, old: Value, new: Value) {
+        if self.protects(old) {
+            self.protected.insert(new);
+        }
+    }
+}

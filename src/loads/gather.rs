@@ -1,0 +1,141 @@
+//! Loads that are shifted into place and joined become one load.
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Endianness, Inst, Opcode, Value};
+use smallvec::SmallVec;
+
+use super::{Piece, is_malleable, join};
+use crate::clif::{Editor, Extension, Node, has_effect, is_word};
+
+/// How many instructions the expression may have: eight loads, each extended, shifted and joined.
+const MAX_NODES: u32 = 32;
+
+pub(super) fn merge_loads(ed: &mut Editor) {
+    // Loads have the same stretch if they share a block and no effect lies between them.
+    let mut stretches = SecondaryMap::<Inst, u32>::new();
+    let (mut stretch, mut loads, mut joins) = (0, 0, Vec::new());
+    for &block in ed.flow.order.blocks() {
+        stretch += 1;
+        for inst in ed.func.layout.block_insts(block) {
+            let op = ed.func.dfg.insts[inst].opcode();
+            if has_effect(&ed.func.dfg, inst) {
+                stretch += 1;
+            } else if op.can_load() {
+                stretches[inst] = stretch;
+                loads += 1;
+            } else if is_join(op) && loads >= 2 {
+                joins.push(inst);
+            }
+        }
+    }
+    // The outermost join first, which takes in the most.
+    for root in joins.into_iter().rev() {
+        if ed.is_live(root) {
+            merge(ed, &stretches, root);
+        }
+    }
+}
+
+/// On pieces that do not overlap, these all do the same.
+fn is_join(op: Opcode) -> bool {
+    matches!(op, Opcode::Bor | Opcode::Bxor | Opcode::Iadd)
+}
+
+fn merge(ed: &mut Editor, stretches: &SecondaryMap<Inst, u32>, root: Inst) -> Option<()> {
+    let value = ed.func.dfg.first_result(root);
+    let ty = Some(ed.ty(value)).filter(|&ty| is_word(ty))?;
+    let mut tree = Tree {
+        root: value,
+        bits: ty.bits(),
+        fuel: MAX_NODES,
+        pieces: SmallVec::new(),
+        loads: SmallVec::new(),
+        signed_at: None,
+    };
+    tree.collect(ed, value, 0, ty.bits())?;
+    let Tree { mut pieces, loads, signed_at, .. } = tree;
+    if loads.iter().any(|&load| stretches[load] == 0 || stretches[load] != stretches[loads[0]]) {
+        return None;
+    }
+    let whole = join(ed, &mut pieces)?;
+    let ext = match signed_at {
+        None => Extension::Zero,
+        Some(shift) if shift == pieces.last()?.shift => Extension::Sign,
+        Some(_) => return None,
+    };
+
+    ed.fired("fold_merge_loads", root);
+    ed.subject = Some(value);
+    let (access, order) = (whole.access, Endianness::Little);
+    let mut new =
+        ed.insert_value(loads[0], access.ty, Node::Load { order, ext: Extension::None, access });
+    if whole.order == Endianness::Big {
+        new = ed.make(root, access.ty, Node::Unary { op: Opcode::Bswap, x: new });
+    }
+    new = ed.resize(root, ext, ty, new);
+    if whole.shift > 0 {
+        let y = ed.make_constant(root, ty, whole.shift.into());
+        new = ed.make(root, ty, Node::Binary { op: Opcode::Ishl, x: new, y });
+    }
+    ed.replace(value, new);
+    Some(())
+}
+
+/// The loads under a join, none of which has another use.
+struct Tree {
+    root: Value,
+    bits: u32,
+    fuel: u32,
+    pieces: SmallVec<[Piece; 8]>,
+    loads: SmallVec<[Inst; 8]>,
+    /// Where the piece starts whose sign fills all the bits above it.
+    signed_at: Option<u32>,
+}
+
+impl Tree {
+    /// `value` lands at bit `shift` of the root, and narrower types cut it off at bit `limit`.
+    fn collect(&mut self, ed: &Editor, value: Value, shift: u32, limit: u32) -> Option<()> {
+        self.fuel = self.fuel.checked_sub(1)?;
+        if value != self.root && ed.uses(value) != 1 {
+            return None;
+        }
+        let limit = limit.min(shift + ed.ty(value).bits());
+        match ed.node(value) {
+            Node::Binary { op, x, y } if is_join(op) => {
+                self.collect(ed, x, shift, limit)?;
+                self.collect(ed, y, shift, limit)
+            }
+            Node::Binary { op: Opcode::Ishl, x, y } => {
+                let count = ed.constant(y)? as u32 % ed.ty(value).bits();
+                self.collect(ed, x, shift + count, limit)
+            }
+            Node::Unary { op: Opcode::Uextend, x } => self.collect(ed, x, shift, limit),
+            Node::Unary { op: Opcode::Sextend, x } if ed.uses(x) == 1 => match ed.node(x) {
+                Node::Load { ext: Extension::None, .. } => self.leaf(ed, x, true, shift, limit),
+                _ => None,
+            },
+            Node::Load { ext, .. } => self.leaf(ed, value, ext == Extension::Sign, shift, limit),
+            _ => None,
+        }
+    }
+
+    fn leaf(
+        &mut self,
+        ed: &Editor,
+        load: Value,
+        signed: bool,
+        shift: u32,
+        limit: u32,
+    ) -> Option<()> {
+        let Node::Load { access, .. } = ed.node(load) else { return None };
+        if !is_malleable(ed, access) || shift + access.ty.bits() > limit {
+            return None;
+        }
+        if signed && (limit < self.bits || self.signed_at.replace(shift).is_some()) {
+            return None;
+        }
+        self.pieces.push(Piece { access, shift });
+        self.loads.push(ed.inst_of(load)?);
+        Some(())
+    }
+}

@@ -1,0 +1,159 @@
+//! The first half of the backend: CLIF in, CLIF out.
+//!
+//! These passes know a target only through [`Costs`]. Each leaves valid CLIF, so Cranelift's
+//! verifier checks it, and any of them can be left out.
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::{Function, MemFlagsData, Type, Value};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::settings::OptLevel;
+use cranelift_codegen::{CodegenResult, Context, verify_function};
+
+use crate::address::Shape;
+use crate::clif::{Editor, Flow, Order};
+use crate::facts::Demand;
+use crate::report::Log;
+use crate::{Hints, Options, Pass, address, combine, loads, params, tidy};
+
+/// What the passes know of a target.
+pub(crate) trait Costs {
+    /// Whether a load or store of this type has the addressing mode.
+    fn encodes(&self, shape: Shape, ty: Type) -> bool;
+
+    /// Whether adds, multiplies and shifts can extend an operand at no cost.
+    fn extends_operands(&self) -> bool;
+}
+
+/// A function that is ready to be lowered.
+pub(crate) struct Prepared {
+    pub order: Order,
+    /// The extends whose added bits nobody reads. CLIF has no opcode that says so.
+    pub unread: EntitySet<Value>,
+}
+
+pub(crate) struct Passes<'a> {
+    pub isa: &'a dyn TargetIsa,
+    pub costs: &'a dyn Costs,
+    pub options: &'a Options,
+}
+
+impl Passes<'_> {
+    pub fn run(&self, ctx: &mut Context, hints: &Hints, log: &mut Log) -> CodegenResult<Prepared> {
+        // The passes make bitcasts, which need a handle for their flags.
+        let optimizes = self.isa.flags().opt_level() != OptLevel::None
+            && ctx.func.dfg.mem_flags.insert(MemFlagsData::new()).is_ok();
+
+        // The e-graph merges a hinted add with an identical one that wraps, reassociates it and
+        // lifts it above its guard. So hints are spent before it, and never seen again.
+        if optimizes && !hints.is_empty() && self.options.runs(Pass::Hints) {
+            self.clean_up(ctx)?;
+            self.edit(ctx, Some(hints), log, |ed| {
+                self.quietly(Pass::Combine, ed, |ed| combine::simplify(ed, self.costs));
+                self.quietly(Pass::Promote, ed, |ed| self.promote(ed));
+                self.quietly(Pass::Widen, ed, |ed| self.widen(ed));
+                self.check(Pass::Hints, ed.func, ed.log)
+            })?;
+        }
+
+        // It runs once: a second run would narrow and reassociate what we promote.
+        if self.options.runs(Pass::Egraph) {
+            ctx.optimize(self.isa, &mut ControlPlane::default())?;
+            log.after_egraph(&ctx.func);
+            self.print(Pass::Egraph, &ctx.func, log);
+        } else {
+            if self.isa.flags().enable_nan_canonicalization() {
+                ctx.canonicalize_nans(self.isa)?;
+            }
+            self.clean_up(ctx)?;
+        }
+
+        if !optimizes {
+            ctx.compute_loop_analysis();
+            return Ok(Prepared { order: Order::new(ctx), unread: EntitySet::new() });
+        }
+        let (order, unread) = self.edit(ctx, None, log, |ed| self.fold(ed))?;
+        Ok(Prepared { order, unread })
+    }
+
+    fn fold(&self, ed: &mut Editor) -> CodegenResult<EntitySet<Value>> {
+        let mut unread = EntitySet::new();
+        self.pass(Pass::Params, ed, |ed| params::simplify(ed, self.costs, self.options.stress))?;
+        self.pass(Pass::Combine, ed, |ed| combine::simplify(ed, self.costs))?;
+        self.pass(Pass::Promote, ed, |ed| self.promote(ed))?;
+        self.pass(Pass::Settle, ed, |ed| combine::settle(ed, self.costs))?;
+        self.pass(Pass::Widen, ed, |ed| self.widen(ed))?;
+        self.pass(Pass::Merge, ed, loads::merge)?;
+        // From here on values change in the bits that nobody reads, so no fact is asked for.
+        let mut demand = Demand::new(ed.func, ed.flow);
+        self.pass(Pass::Tidy, ed, |ed| tidy::remove_unused(ed, &demand))?;
+        self.pass(Pass::Trim, ed, |ed| unread = combine::trim(ed, self.costs, &mut demand))?;
+        Ok(unread)
+    }
+
+    fn promote(&self, ed: &mut Editor) {
+        address::promote(ed, self.costs, self.options.stress);
+    }
+
+    fn widen(&self, ed: &mut Editor) {
+        params::widen(ed, self.costs, self.options.stress);
+    }
+
+    /// What `Context::optimize` does at every level to make the function fit for analysis.
+    fn clean_up(&self, ctx: &mut Context) -> CodegenResult<()> {
+        ctx.flowgraph();
+        ctx.eliminate_unreachable_code(self.isa)?;
+        ctx.remove_constant_phis(self.isa)?;
+        ctx.func.dfg.resolve_all_aliases();
+        Ok(())
+    }
+
+    fn edit<R>(
+        &self,
+        ctx: &mut Context,
+        hints: Option<&Hints>,
+        log: &mut Log,
+        passes: impl FnOnce(&mut Editor) -> CodegenResult<R>,
+    ) -> CodegenResult<(Order, R)> {
+        ctx.compute_loop_analysis();
+        let order = Order::new(ctx);
+        let flow = Flow::new(&ctx.func, &order, &ctx.domtree, &ctx.loop_analysis);
+        let confines_heap = self.isa.flags().enable_heap_access_spectre_mitigation();
+        let result = passes(&mut Editor::new(&mut ctx.func, &flow, log, hints, confines_heap))?;
+        ctx.func.dfg.resolve_all_aliases();
+        Ok((order, result))
+    }
+
+    fn pass(
+        &self,
+        pass: Pass,
+        ed: &mut Editor,
+        run: impl FnOnce(&mut Editor),
+    ) -> CodegenResult<()> {
+        self.quietly(pass, ed, run);
+        self.check(pass, ed.func, ed.log)
+    }
+
+    fn quietly(&self, pass: Pass, ed: &mut Editor, run: impl FnOnce(&mut Editor)) {
+        if self.options.runs(pass) {
+            run(ed);
+            ed.subject = None;
+        }
+    }
+
+    fn check(&self, pass: Pass, func: &Function, log: &mut Log) -> CodegenResult<()> {
+        self.print(pass, func, log);
+        if self.isa.flags().enable_verifier() {
+            verify_function(func, self.isa)?;
+        }
+        Ok(())
+    }
+
+    fn print(&self, pass: Pass, func: &Function, log: &mut Log) {
+        if self.options.prints(pass) {
+            let mut func = func.clone();
+            func.dfg.resolve_all_aliases();
+            log.listing(pass, func.display().to_string());
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Collects what the stages say of a function. When nobody asked, each call is one test of a flag.
+
+use cranelift_codegen::ir::{Function, Inst};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Extend, Fold, Report};
+use crate::Pass;
+use crate::clif::Extension;
+
+#[derive(Default)]
+pub(crate) struct Log {
+    explains: bool,
+    pub(super) report: Report,
+    /// The instruction of each extend of the input, in the order of `report.extends`.
+    pub(super) inputs: Vec<Inst>,
+    /// What instructions are being removed for.
+    cause: &'static str,
+    pub(super) removed: FxHashMap<Inst, &'static str>,
+    /// How many folds had been recorded when lowering began.
+    pub(super) folds_before_lowering: usize,
+    /// The outermost rule of each instruction that was lowered.
+    pub(super) lowered: FxHashMap<Inst, &'static str>,
+    /// The instructions whose code has an extend of its own.
+    pub(super) still_extend: FxHashSet<Inst>,
+}
+
+impl Log {
+    pub fn new(explains: bool, func: &Function) -> Self {
+        let mut log = Self { explains, ..Self::default() };
+        if explains {
+            let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+            log.inputs = insts.filter(|&inst| is_extend(func, inst)).collect();
+            log.report.extends = log.inputs.iter().map(|&inst| entry(func, inst, true)).collect();
+        }
+        log
+    }
+
+    pub fn explains(&self) -> bool {
+        self.explains
+    }
+
+    /// A rule has applied. Only those named `fold_*` are reported.
+    #[inline]
+    pub fn fired(&mut self, rule: &'static str, inst: Inst) {
+        if self.explains {
+            self.record(rule, inst);
+        }
+    }
+
+    #[cold]
+    fn record(&mut self, rule: &'static str, inst: Inst) {
+        self.lowered.insert(inst, rule);
+        if rule.starts_with("fold_") {
+            self.cause = rule;
+            self.report.folds.push(Fold { rule, inst });
+        }
+    }
+
+    /// Names the cause of the removals that follow, where that is not the latest fold.
+    pub fn because(&mut self, cause: &'static str) {
+        self.cause = cause;
+    }
+
+    pub fn removed(&mut self, inst: Inst) {
+        if self.explains {
+            self.removed.insert(inst, self.cause);
+        }
+    }
+
+    pub fn after_egraph(&mut self, func: &Function) {
+        for &inst in self.inputs.iter().filter(|&&inst| func.layout.inst_block(inst).is_none()) {
+            self.removed.entry(inst).or_insert("Cranelift's optimizer");
+        }
+    }
+
+    pub fn start_lowering(&mut self) {
+        self.lowered.clear();
+        self.folds_before_lowering = self.report.folds.len();
+    }
+
+    /// Names the instructions whose machine code extends a register in the end.
+    pub fn extends_remain(&mut self, origins: impl Iterator<Item = Inst>) {
+        if self.explains {
+            self.still_extend.extend(origins);
+        }
+    }
+
+    pub fn listing(&mut self, pass: Pass, text: String) {
+        self.report.listings.push((pass, text));
+    }
+
+    pub fn into_report(self) -> Report {
+        self.report
+    }
+}
+
+pub(super) fn is_extend(func: &Function, inst: Inst) -> bool {
+    Extension::of(func.dfg.insts[inst].opcode()) != Extension::None
+}
+
+pub(super) fn entry(func: &Function, inst: Inst, in_input: bool) -> Extend {
+    let (dfg, value) = (&func.dfg, func.dfg.first_result(inst));
+    let (op, operand) = (dfg.insts[inst].opcode(), dfg.inst_args(inst)[0]);
+    let text = format!("{value} = {op}.{} {operand}", dfg.value_type(value));
+    Extend { value, text, in_input, folded_by: None, advice: None }
+}

@@ -1,0 +1,117 @@
+//! What the backend did with a function: what folded, or why stock Cranelift compiled it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use cranelift_codegen::ir::{Inst, Value};
+
+use crate::Pass;
+
+mod explain;
+mod log;
+
+pub(crate) use explain::explain;
+pub(crate) use log::Log;
+
+/// What the backend did with one function.
+///
+/// The folds, extends and counters are empty unless [`Options::explain`](crate::Options::explain)
+/// is set.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    fallback: Option<Fallback>,
+    folds: Vec<Fold>,
+    extends: Vec<Extend>,
+    listings: Vec<(Pass, String)>,
+}
+
+impl Report {
+    pub(crate) fn of_fallback(fallback: Fallback) -> Self {
+        Self { fallback: Some(fallback), ..Self::default() }
+    }
+
+    /// Why stock Cranelift compiled the function, if it did.
+    pub fn fallback(&self) -> Option<&Fallback> {
+        self.fallback.as_ref()
+    }
+
+    /// The folds that were applied.
+    pub fn folds(&self) -> &[Fold] {
+        &self.folds
+    }
+
+    /// What became of each `uextend` and `sextend`: those of the input in its order, and then those
+    /// that optimization made.
+    pub fn extends(&self) -> &[Extend] {
+        &self.extends
+    }
+
+    /// How often each rule of [`folds`](Self::folds) applied.
+    pub fn counters(&self) -> BTreeMap<&'static str, usize> {
+        let mut counters = BTreeMap::new();
+        for fold in &self.folds {
+            *counters.entry(fold.rule).or_default() += 1;
+        }
+        counters
+    }
+
+    /// The function after each pass named to [`Options::print_after`](crate::Options::print_after):
+    /// as CLIF, or for the passes on machine code in a form that is only for reading.
+    pub fn listings(&self) -> &[(Pass, String)] {
+        &self.listings
+    }
+}
+
+/// One application of a fold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fold {
+    /// The name of the rule. Names are for people to read, and may change between releases.
+    pub rule: &'static str,
+    /// The instruction being compiled when the rule applied.
+    pub inst: Inst,
+}
+
+/// What became of one extend. It prints as a line for the author of a front end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Extend {
+    /// The result of the extend.
+    pub value: Value,
+    /// The instruction, as CLIF.
+    pub text: String,
+    /// Whether it stood in the input, as opposed to being made by optimization.
+    pub in_input: bool,
+    /// The rule that removed or absorbed it, or `None` if it costs an instruction.
+    pub folded_by: Option<&'static str>,
+    /// Why it stayed, or why the arithmetic under it did, and what would change that.
+    pub advice: Option<String>,
+}
+
+impl fmt::Display for Extend {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{}: ", self.text, if self.in_input { "" } else { " (new)" })?;
+        match (self.folded_by, &self.advice) {
+            (Some(rule), None) => write!(f, "folded by {rule}"),
+            (Some(rule), Some(advice)) => write!(f, "folded by {rule}, but {advice}"),
+            (None, Some(advice)) => write!(f, "stays: {advice}"),
+            (None, None) => write!(f, "stays"),
+        }
+    }
+}
+
+/// What a function needs that only stock Cranelift provides.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fallback {
+    /// The unsupported opcode, type, convention or setting, in words.
+    pub reason: String,
+    /// The instruction that needs it, if there is one.
+    pub inst: Option<Inst>,
+}
+
+impl fmt::Display for Fallback {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "extfold does not support {}", self.reason)
+    }
+}

@@ -1,0 +1,32 @@
+//! Removes the instructions and block parameters that nothing with an effect depends on, even where
+//! they keep each other alive around a loop.
+
+use cranelift_codegen::ir::Inst;
+
+use crate::clif::{Editor, has_effect};
+use crate::facts::Demand;
+
+pub(crate) fn remove_unused(ed: &mut Editor, demand: &Demand) {
+    let flow = ed.flow;
+    ed.log.because("unused");
+    for &block in flow.order.blocks() {
+        for position in (0..ed.func.dfg.num_block_params(block)).rev() {
+            let param = ed.func.dfg.block_params(block)[position];
+            if !demand.is_used(param) && ed.flow.may_change_params(block) {
+                ed.remove_param(block, position);
+            }
+        }
+    }
+    // Only what has no use left may go: a parameter that had to stay still needs its arguments.
+    let dfg = &ed.func.dfg;
+    let unused = |&inst: &Inst| {
+        !dfg.inst_results(inst).iter().any(|&value| demand.is_used(value)) && !has_effect(dfg, inst)
+    };
+    let unused: Vec<_> = flow.insts(ed.func).filter(unused).collect();
+    for inst in unused.into_iter().rev() {
+        if ed.is_live(inst) && ed.func.dfg.inst_results(inst).iter().all(|&v| ed.uses(v) == 0) {
+            ed.log.removed(inst);
+            ed.remove(inst);
+        }
+    }
+}
