@@ -40,10 +40,10 @@ impl<T: Target> Lowering<'_, T> {
         let mut fixed = Vec::from_iter(self.return_area.zip(assignment.return_area));
         let mut loads = Vec::new();
         for (&param, &location) in params() {
-            match (self.regs[param], location) {
-                (None, _) => {}
-                (Some(reg), Location::Reg(preg)) => fixed.push((reg, preg)),
-                (Some(_), Location::Stack(offset)) => loads.push((param, offset)),
+            match location {
+                _ if !self.is_wanted(param) => {}
+                Location::Reg(preg) => fixed.push((self.reg(param), preg)),
+                Location::Stack(offset) => loads.push((param, offset)),
             }
         }
         self.emit_op(Op::Arguments(fixed.into()));

@@ -6,7 +6,7 @@
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self, BlockCall, Opcode, TrapCode, Value};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Lowering;
 use crate::clif::{Node, Prelude};
@@ -91,9 +91,9 @@ impl<T: Target> Lowering<'_, T> {
 
     /// A constant is made on the edge that passes it, where it can go straight to its parameter.
     fn pass(&mut self, call: &BlockCall) -> Exit<T> {
-        let args = self.arguments(call).into_iter().map(|arg| match self.def(arg) {
-            (ty, Node::Int { value }) => self.constant(self.as_unsigned(ty, value)),
-            _ => self.reg(arg),
+        let args = self.arguments(call).into_iter().flat_map(|arg| match self.def(arg) {
+            (ty, Node::Int { value }) => smallvec![self.constant(self.as_unsigned(ty, value))],
+            _ => self.regs_of(arg),
         });
         Exit::Jump(args.collect::<SmallVec<[Reg; 4]>>())
     }

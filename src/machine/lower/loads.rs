@@ -106,7 +106,7 @@ impl<T: Target> Lowering<'_, T> {
 
     pub fn sinkable(&self, value: Value) -> Option<Sinkable> {
         let (inst, access) = self.plain_load(value)?;
-        let unwanted = self.regs[value].is_none() && self.loads.sunk.is_none();
+        let unwanted = !self.is_wanted(value) && self.loads.sunk.is_none();
         if !unwanted || self.func.layout.inst_block(inst) != Some(self.block) {
             return None;
         }
@@ -127,7 +127,7 @@ impl<T: Target> Lowering<'_, T> {
                 return true;
             }
             match *self.dfg().inst_results(user) {
-                [result] if self.regs[result].is_none() && !has_effect(self.dfg(), user) => {
+                [result] if !self.is_wanted(result) && !has_effect(self.dfg(), user) => {
                     value = result;
                 }
                 _ => return false,
@@ -205,7 +205,7 @@ impl<T: Target> Reach for ForAccess<'_, '_, T> {
             Node::Binary { op: ir::Opcode::Iadd, y, .. } if !is_constant(cx, y) => {
                 let index = Some(Index { source: (), ext: Extension::None, shift: 0 });
                 let both = Shape { has_base: true, in_frame: false, index, disp: 8 };
-                cx.regs[value].is_none() && (!cx.uses.is_displaced(value) || self.encodes(both))
+                !cx.is_wanted(value) && (!cx.uses.is_displaced(value) || self.encodes(both))
             }
             _ => true,
         }

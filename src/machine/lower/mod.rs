@@ -8,13 +8,13 @@ mod calls;
 mod edges;
 mod loads;
 mod terms;
+mod values;
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{self, DataFlowGraph, Function, Opcode, Type, Value};
 use cranelift_codegen::isa::TargetIsa;
 use regalloc2::{PRegSet, RegClass};
 
-use super::abi::class_of;
 use super::code::{Exit, Inst};
 use super::{Code, Op, Reg, Target};
 use crate::clif::{Node, Order, Prelude, Uses, has_effect};
@@ -38,8 +38,8 @@ pub(crate) struct Lowering<'a, T: Target> {
     code: Code<T>,
     /// The machine block of each CLIF block.
     block_index: SecondaryMap<ir::Block, u32>,
-    /// The register of each value that has been asked for.
-    regs: SecondaryMap<Value, Option<Reg>>,
+    /// The registers of each value that have been asked for.
+    regs: SecondaryMap<Value, [Option<Reg>; 2]>,
     /// The register of a value, and the one that its rule left it in.
     aliases: Vec<(Reg, Reg)>,
     /// Points to this function's results on the stack.
@@ -112,8 +112,12 @@ impl<T: Target> Lowering<'_, T> {
             self.loads.start_root();
             self.emit_backwards(Self::receive_arguments);
         } else {
-            let params =
-                func.dfg.block_params(block).iter().map(|&param| self.reg(param)).collect();
+            let params = func
+                .dfg
+                .block_params(block)
+                .iter()
+                .flat_map(|&param| self.regs_of(param))
+                .collect();
             self.code.blocks[index].params = params;
         }
         self.code.blocks[index].insts = self.insts.drain(..).rev().collect();
@@ -130,7 +134,7 @@ impl<T: Target> Lowering<'_, T> {
 
     fn is_needed(&self, inst: ir::Inst) -> bool {
         let results = self.func.dfg.inst_results(inst);
-        if results.iter().any(|&value| self.regs[value].is_some()) {
+        if results.iter().any(|&value| self.is_wanted(value)) {
             // A rule that takes over a load and still asks for its value would read memory twice.
             assert!(!self.loads.is_sunk(results[0]), "{inst} was sunk but is still used");
             return true;
@@ -168,20 +172,6 @@ impl<T: Target> Lowering<'_, T> {
     fn no_rule(&self) -> Error {
         let reason = format!("`{}`", self.func.dfg.display_inst(self.root));
         Error::Unsupported(Fallback { reason, inst: Some(self.root) })
-    }
-
-    /// Says where a result of the root ended up.
-    fn define(&mut self, value: Value, reg: Reg) {
-        if let Some(asked) = self.regs[value] {
-            debug_assert_eq!(asked.class(), reg.class(), "{value} is in the wrong class");
-            self.aliases.push((asked, reg));
-        }
-    }
-
-    /// Asks for a value in a register.
-    pub fn reg(&mut self, value: Value) -> Reg {
-        let class = class_of(self.func.dfg.value_type(value));
-        *self.regs[value].get_or_insert_with(|| self.code.temp(class))
     }
 
     pub fn temp(&mut self, class: RegClass) -> Reg {
