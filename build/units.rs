@@ -5,10 +5,10 @@ use std::{fs, io};
 
 /// Each unit's name, and its files and folders under `isle/`.
 pub const UNITS: &[(&str, &[&str])] = &[
-    ("aarch64", &["prelude.isle", "clif.isle", "lower", "aarch64"]),
+    ("aarch64", &["prelude.isle", "clif.isle", "vector.isle", "lower", "aarch64"]),
     ("address", &["prelude.isle", "clif.isle", "facts.isle", "address.isle"]),
-    ("combine", &["prelude.isle", "clif.isle", "facts.isle", "combine"]),
-    ("x64", &["prelude.isle", "clif.isle", "lower", "x64"]),
+    ("combine", &["prelude.isle", "clif.isle", "vector.isle", "facts.isle", "combine"]),
+    ("x64", &["prelude.isle", "clif.isle", "vector.isle", "lower", "x64"]),
 ];
 
 /// The files of a unit, in a fixed order.

@@ -23,7 +23,7 @@ pub(crate) fn check<T: Target>(
     support.function().map_err(|reason| Fallback { reason, inst: None })?;
     for block in func.layout.blocks() {
         for &param in func.dfg.block_params(block) {
-            check_type(func.dfg.value_type(param))
+            check_type::<T>(func.dfg.value_type(param))
                 .map_err(|reason| Fallback { reason, inst: None })?;
         }
         for inst in func.layout.block_insts(block) {
@@ -73,7 +73,7 @@ impl<T: Target> Support<'_, T> {
             return Err(format!("the `{call_conv}` calling convention"));
         };
         for param in signature.params.iter().chain(&signature.returns) {
-            check_type(param.value_type)?;
+            check_type::<T>(param.value_type)?;
             let plain =
                 matches!(param.purpose, ArgumentPurpose::Normal | ArgumentPurpose::VMContext);
             refuse_if(!plain, "struct arguments and returns")?;
@@ -89,11 +89,11 @@ impl<T: Target> Support<'_, T> {
         use Opcode::*;
         let (dfg, flags) = (&self.func.dfg, self.isa.flags());
         let op = dfg.insts[inst].opcode();
-        if !is_lowered(op) {
+        if !is_lowered(op) && !is_for_vectors(op) {
             return Err(format!("the opcode `{op}`"));
         }
         for &result in dfg.inst_results(inst) {
-            check_type(dfg.value_type(result))?;
+            check_type::<T>(dfg.value_type(result))?;
         }
         if op.is_call() {
             self.signature(&dfg.signatures[dfg.call_signature(inst).expect("it is a call")])?;
@@ -113,13 +113,16 @@ impl<T: Target> Support<'_, T> {
         let makes_nans = may_call_libm
             || matches!(op, Fadd | Fsub | Fmul | Fdiv | Fmin | Fmax | Sqrt | Fpromote | Fdemote);
         refuse_if(
-            makes_nans && flags.enable_nan_canonicalization(),
+            makes_nans && !T::VECTORS && flags.enable_nan_canonicalization(),
             "the setting `enable_nan_canonicalization`",
         )
     }
 }
 
-fn check_type(ty: Type) -> Verdict {
+fn check_type<T: Target>(ty: Type) -> Verdict {
+    if T::VECTORS && ty.is_vector() && ty.bits() <= 128 {
+        return Ok(());
+    }
     if is_word(ty) || matches!(ty, F32 | F64) { Ok(()) } else { Err(format!("the type `{ty}`")) }
 }
 
@@ -144,5 +147,20 @@ fn is_lowered(op: Opcode) -> bool {
         | Ceil | Floor | Trunc | Nearest
         | Bitcast | Ireduce | Uextend | Sextend | Fpromote | Fdemote
         | FcvtToUint | FcvtToSint | FcvtToUintSat | FcvtToSintSat | FcvtFromUint | FcvtFromSint
+    )
+}
+
+#[rustfmt::skip]
+fn is_for_vectors(op: Opcode) -> bool {
+    use Opcode::*;
+    matches!(
+        op,
+        Vconst | Splat | ScalarToVector | Insertlane | Extractlane | Shuffle | Swizzle
+        | Uload8x8 | Sload8x8 | Uload16x4 | Sload16x4 | Uload32x2 | Sload32x2
+        | VanyTrue | VallTrue | VhighBits
+        | AvgRound | UaddSat | SaddSat | UsubSat | SsubSat | SqmulRoundSat | IaddPairwise
+        | SwidenLow | SwidenHigh | UwidenLow | UwidenHigh | Snarrow | Unarrow | Uunarrow
+        | Fvdemote | FvpromoteLow
+        | Blendv | X86Pshufb | X86Pmulhrsw | X86Pmaddubsw | X86Cvtt2dq
     )
 }

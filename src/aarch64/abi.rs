@@ -37,7 +37,7 @@ const VOLATILE_INTS: PRegSet = with(NONE, RegClass::Int, 0, 15);
 const SAVED_INTS: PRegSet = with(NONE, RegClass::Int, 19, 28);
 const VOLATILE_FLOATS: PRegSet = with(with(NONE, RegClass::Float, 0, 7), RegClass::Float, 16, 31);
 /// A callee keeps only their low 64 bits, which is all that a scalar has.
-const SAVED_FLOATS: PRegSet = with(NONE, RegClass::Float, 8, 15);
+pub(super) const SAVED_FLOATS: PRegSet = with(NONE, RegClass::Float, 8, 15);
 
 const INT_ARGS: &[PReg] = &[x(0), x(1), x(2), x(3), x(4), x(5), x(6), x(7)];
 const FLOAT_ARGS: &[PReg] = &[v(0), v(1), v(2), v(3), v(4), v(5), v(6), v(7)];

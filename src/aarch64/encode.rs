@@ -42,6 +42,11 @@ fn sf(size: Size) -> u32 {
     u32::from(size == Size::S64) << 31
 }
 
+/// Selects 16 bytes in a pair or a literal load.
+fn quad(size: Size) -> u32 {
+    u32::from(size == Size::S128) << 31
+}
+
 /// Selects double precision.
 fn ftype(size: Size) -> u32 {
     u32::from(size == Size::S64) << 22
@@ -210,7 +215,8 @@ pub(super) fn access(how: Transfer, size: Size, reg: Reg, base: Reg, at: Offset)
             0x0020_0800 | rm(source) | extend_option(ext, from) | u32::from(shift != 0) << 12
         }
     };
-    let kind = u32::from(size.log2_bytes()) << 30 | is_float(reg) << 26 | (how as u32) << 22;
+    let width = if size == Size::S128 { 1 << 23 } else { u32::from(size.log2_bytes()) << 30 };
+    let kind = width | is_float(reg) << 26 | (how as u32) << 22;
     Some(0x3800_0000 | kind | mode | rn(base) | rd(reg))
 }
 
@@ -229,7 +235,7 @@ pub(super) fn pair(
         Offset::Index(_) => return None,
     };
     let float = is_float(regs[0]);
-    let width = sf(size) >> float | u32::from(how == Transfer::LoadSigned) << 30;
+    let width = sf(size) >> float | quad(size) | u32::from(how == Transfer::LoadSigned) << 30;
     let kind = width | float << 26 | mode << 23 | u32::from(how != Transfer::Store) << 22;
     let offset = immediate::pair_offset(offset, size)? << 15;
     Some(0x2800_0000 | kind | offset | ra(regs[1]) | rn(base) | rd(regs[0]))
@@ -277,5 +283,10 @@ pub(super) fn adrp(dst: Reg) -> u32 {
 
 /// A load from this distance.
 pub(super) fn literal(size: Size, dst: Reg, distance: i64) -> u32 {
-    0x1800_0000 | sf(size) >> 1 | is_float(dst) << 26 | words(distance, 19) << 5 | rd(dst)
+    0x1800_0000
+        | sf(size) >> 1
+        | quad(size)
+        | is_float(dst) << 26
+        | words(distance, 19) << 5
+        | rd(dst)
 }

@@ -16,7 +16,7 @@ mod tests;
 
 use cranelift_codegen::ir::{self, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
-use regalloc2::{MachineEnv, PReg};
+use regalloc2::{MachineEnv, PReg, PRegSet};
 
 use crate::address::Shape;
 use crate::machine::{
@@ -42,6 +42,7 @@ impl Target for AArch64 {
 
     const RETURN_ADDRESS_BYTES: u32 = 0;
     const CALLS_LIBM: bool = false;
+    const HALF_SAVED: PRegSet = abi::SAVED_FLOATS;
 
     fn new(isa: &dyn TargetIsa) -> Self {
         let enabled = isa.isa_flags().into_iter().filter(|flag| flag.as_bool() == Some(true));

@@ -116,7 +116,9 @@ impl Needs {
 pub(super) fn access_of(ed: &Editor, inst: Inst) -> Option<Access> {
     let op = ed.func.dfg.insts[inst].opcode();
     match (op.can_load() || op.can_store()).then(|| Node::of_inst(&ed.func.dfg, inst))? {
-        Node::Load { access, .. } | Node::Store { access, .. } => Some(access),
+        Node::Load { access, .. } | Node::LoadLanes { access, .. } | Node::Store { access, .. } => {
+            Some(access)
+        }
         _ => None,
     }
 }

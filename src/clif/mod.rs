@@ -7,6 +7,7 @@ mod numbering;
 mod order;
 mod prelude;
 mod uses;
+mod vectors;
 
 pub(crate) use editor::Editor;
 pub(crate) use flow::{Edge, Flow};
@@ -14,6 +15,7 @@ pub(crate) use node::{Access, Extension, Node, has_effect, is_word};
 pub(crate) use order::Order;
 pub(crate) use prelude::Prelude;
 pub(crate) use uses::Uses;
+pub(crate) use vectors::{Bytes, Vectors};
 
 /// The names that compiled ISLE expects to find, whichever unit it is.
 #[allow(unused_imports, reason = "no unit needs all of them")]
@@ -21,10 +23,10 @@ pub(crate) mod isle {
     pub(crate) use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
     pub(crate) use cranelift_codegen::ir::types::*;
     pub(crate) use cranelift_codegen::ir::{
-        Endianness, Inst, LibCall, Opcode, StackSlot, TrapCode, Value,
+        Constant, Endianness, Immediate, Inst, LibCall, Opcode, StackSlot, TrapCode, Value,
     };
 
-    pub(crate) use super::{Access, Extension, Node, Prelude};
+    pub(crate) use super::{Access, Bytes, Extension, Node, Prelude, Vectors};
 
     pub(crate) type Unit = ();
 

@@ -4,10 +4,10 @@
 //! and the eleven scalar loads and stores are two nodes.
 
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
-use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+use cranelift_codegen::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2, I64};
 use cranelift_codegen::ir::{
-    DataFlowGraph, Endianness, Inst, InstructionData, MemFlags, Opcode, StackSlot, TrapCode, Type,
-    Value, ValueDef,
+    Constant, DataFlowGraph, Endianness, Immediate, Inst, InstructionData, MemFlags, Opcode,
+    StackSlot, TrapCode, Type, Value, ValueDef,
 };
 
 /// What fills the bits above a narrow value.
@@ -75,6 +75,11 @@ pub(crate) enum Node {
     CondTrap { op: Opcode, x: Value, code: TrapCode },
     Brif { x: Value },
     BrTable { x: Value, len: i64 },
+    Vconst { constant: Constant },
+    Shuffle { x: Value, y: Value, mask: Immediate },
+    ExtractLane { x: Value, lane: i64 },
+    InsertLane { x: Value, y: Value, lane: i64 },
+    LoadLanes { order: Endianness, ext: Extension, access: Access },
 }
 
 impl Node {
@@ -137,12 +142,22 @@ impl Node {
                     Opcode::Sload16 => (Extension::Sign, I16),
                     Opcode::Uload32 => (Extension::Zero, I32),
                     Opcode::Sload32 => (Extension::Sign, I32),
+                    Opcode::Uload8x8 => (Extension::Zero, I8X8),
+                    Opcode::Sload8x8 => (Extension::Sign, I8X8),
+                    Opcode::Uload16x4 => (Extension::Zero, I16X4),
+                    Opcode::Sload16x4 => (Extension::Sign, I16X4),
+                    Opcode::Uload32x2 => (Extension::Zero, I32X2),
+                    Opcode::Sload32x2 => (Extension::Sign, I32X2),
                     _ => return Self::Opaque,
                 };
                 // `uload16.i16` passes the verifier, and is a plain load.
                 let ext = if ty == result_type() { Extension::None } else { ext };
                 let access = Access { addr, offset: offset.into(), ty, flags };
-                Self::Load { order: order(flags), ext, access }
+                if ty.is_vector() && ext != Extension::None {
+                    Self::LoadLanes { order: order(flags), ext, access }
+                } else {
+                    Self::Load { order: order(flags), ext, access }
+                }
             }
             Data::Store { opcode, args: [x, addr], flags, offset } => {
                 let ty = match opcode {
@@ -153,6 +168,16 @@ impl Node {
                 };
                 let access = Access { addr, offset: offset.into(), ty, flags };
                 Self::Store { order: order(flags), x, access }
+            }
+            Data::UnaryConst { opcode: Opcode::Vconst, constant_handle: constant } => {
+                Self::Vconst { constant }
+            }
+            Data::Shuffle { args: [x, y], imm: mask, .. } => Self::Shuffle { x, y, mask },
+            Data::BinaryImm8 { opcode: Opcode::Extractlane, arg: x, imm } => {
+                Self::ExtractLane { x, lane: imm.into() }
+            }
+            Data::TernaryImm8 { args: [x, y], imm, .. } => {
+                Self::InsertLane { x, y, lane: imm.into() }
             }
             Data::Trap { code, .. } => Self::Trap { code },
             Data::CondTrap { opcode: op, arg: x, code } => Self::CondTrap { op, x, code },

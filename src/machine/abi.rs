@@ -5,6 +5,8 @@ use cranelift_codegen::ir::{AbiParam, Signature, Type};
 use regalloc2::{PReg, PRegSet, RegClass};
 use smallvec::SmallVec;
 
+use super::Size;
+
 /// One calling convention on one target.
 #[derive(Clone, Copy)]
 pub(crate) struct Convention {
@@ -24,8 +26,8 @@ pub(crate) struct Convention {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Location {
     Reg(PReg),
-    /// The offset of an 8-byte slot.
-    Stack(i32),
+    /// The offset of a slot, and its size, to which it is aligned.
+    Stack(i32, Size),
 }
 
 /// The locations of a list of arguments or of results.
@@ -64,15 +66,17 @@ impl Convention {
 
 fn locate(params: &[AbiParam], ints: &[PReg], floats: &[PReg]) -> Locations {
     let (mut ints, mut floats) = (ints.iter(), floats.iter());
-    let mut stack = 0;
+    let mut stack = 0u32;
     let mut next = |param: &AbiParam| {
         let free =
             if class_of(param.value_type) == RegClass::Int { &mut ints } else { &mut floats };
         free.next().map(|&reg| Location::Reg(reg)).unwrap_or_else(|| {
-            stack += 8;
-            Location::Stack(stack - 8)
+            let size = Size::of(param.value_type).max(Size::S64);
+            let offset = stack.next_multiple_of(size.bytes());
+            stack = offset + size.bytes();
+            Location::Stack(offset as i32, size)
         })
     };
     let of = params.iter().map(&mut next).collect();
-    Locations { of, stack_bytes: (stack as u32).next_multiple_of(16) }
+    Locations { of, stack_bytes: stack.next_multiple_of(16) }
 }

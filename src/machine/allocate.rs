@@ -52,6 +52,7 @@ struct Problem {
     /// What each call clobbers, after a first entry that is empty.
     clobbers: Vec<PRegSet>,
     num_regs: usize,
+    has_vectors: bool,
 }
 
 #[derive(Clone, Default)]
@@ -89,6 +90,7 @@ impl Problem {
             operands: Vec::with_capacity(3 * code.num_regs),
             clobbers: vec![PRegSet::empty()],
             num_regs: code.num_regs,
+            has_vectors: code.has_vectors,
         };
         for (index, block) in code.blocks.iter_mut().enumerate() {
             let first = problem.insts.len();
@@ -98,7 +100,8 @@ impl Problem {
                 let mut clobbers = 0;
                 if let Op::Call(call) = &inst.op {
                     clobbers = problem.clobbers.len() as u32;
-                    problem.clobbers.push(call.clobbers);
+                    let halved = if code.has_vectors { T::HALF_SAVED } else { PRegSet::empty() };
+                    problem.clobbers.push(call.clobbers | halved);
                 }
                 problem.add_inst(start, clobbers, Kind::Plain);
             }
@@ -208,9 +211,14 @@ impl regalloc2::Function for Problem {
         self.num_regs
     }
 
-    fn spillslot_size(&self, _: RegClass) -> usize {
-        1
+    fn spillslot_size(&self, class: RegClass) -> usize {
+        spill_size(class, self.has_vectors).bytes() as usize / SLOT_BYTES
     }
+}
+
+/// How much of a register a spill keeps. The allocator aligns a slot to its size.
+fn spill_size(class: RegClass, has_vectors: bool) -> Size {
+    if class == RegClass::Float && has_vectors { Size::S128 } else { Size::S64 }
 }
 
 /// Gives every operand its register, and inserts the moves, spills and reloads.
@@ -218,7 +226,9 @@ fn apply<T: Target>(code: &mut Code<T>, output: &Output) -> Result<(), CodegenEr
     let spill_bytes = i32::try_from(output.num_spillslots * SLOT_BYTES);
     code.spill_bytes = spill_bytes.map_err(|_| CodegenError::ImplLimitExceeded)? as u32;
 
-    let mut applier = Applier { output, next_edit: 0, next_inst: 0, written: PRegSet::empty() };
+    let has_vectors = code.has_vectors;
+    let mut applier =
+        Applier { output, has_vectors, next_edit: 0, next_inst: 0, written: PRegSet::empty() };
     let mut old = Vec::new();
     for block in &mut code.blocks {
         old.append(&mut block.insts);
@@ -248,6 +258,7 @@ fn apply<T: Target>(code: &mut Code<T>, output: &Output) -> Result<(), CodegenEr
 
 struct Applier<'a> {
     output: &'a Output,
+    has_vectors: bool,
     next_edit: usize,
     next_inst: usize,
     written: PRegSet,
@@ -269,11 +280,14 @@ impl Applier<'_> {
         }
     }
 
-    /// Appends the edits that stand before or after the next instruction. Each copies all 64 bits.
+    /// Appends the edits that stand before or after the next instruction. Each copies all that a
+    /// register can hold in this function.
     fn edits<T: Target>(&mut self, position: InstPosition, insts: &mut Vec<Inst<T>>) {
-        let slot = |allocation: Allocation| {
+        let has_vectors = self.has_vectors;
+        let slot = |allocation: Allocation, reg: Reg| {
+            let size = spill_size(reg.class(), has_vectors);
             let slot = allocation.as_stack().expect("an edit has a register at one end at least");
-            Memory::at(Base::Frame(Area::Spills), (slot.index() * SLOT_BYTES) as i32, Size::S64)
+            Memory::at(Base::Frame(Area::Spills), (slot.index() * SLOT_BYTES) as i32, size)
         };
         let here = (self.next_inst, position);
         while let Some((point, Edit::Move { from, to })) = self.output.edits.get(self.next_edit)
@@ -282,10 +296,10 @@ impl Applier<'_> {
             self.next_edit += 1;
             let op = match (from.as_reg().map(Reg::physical), to.as_reg().map(Reg::physical)) {
                 (Some(src), Some(dst)) => Op::Move { dst, src },
-                (Some(src), None) => Op::Store { src, mem: slot(*to) },
+                (Some(src), None) => Op::Store { src, mem: slot(*to, src) },
                 (None, dst) => {
                     let dst = dst.expect("an edit has a register at one end at least");
-                    Op::Load { dst, mem: slot(*from), signed: false }
+                    Op::Load { dst, mem: slot(*from, dst), signed: false }
                 }
             };
             if let Some(preg) = to.as_reg() {

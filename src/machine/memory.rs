@@ -11,6 +11,7 @@ pub(crate) enum Size {
     S16,
     S32,
     S64,
+    S128,
 }
 
 impl Size {
@@ -19,7 +20,8 @@ impl Size {
             1 => Self::S8,
             2 => Self::S16,
             4 => Self::S32,
-            _ => Self::S64,
+            8 => Self::S64,
+            _ => Self::S128,
         }
     }
 

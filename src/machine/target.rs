@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use cranelift_codegen::ir::{Inst, Type, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
-use regalloc2::{MachineEnv, PReg};
+use regalloc2::{MachineEnv, PReg, PRegSet};
 
 use super::{
     Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, Span, Upper, Visitor,
@@ -25,6 +25,10 @@ pub(crate) trait Target: Sized + Clone + Debug {
     const RETURN_ADDRESS_BYTES: u32;
     /// Whether rounding and `fma` may become calls into the runtime.
     const CALLS_LIBM: bool;
+    /// Whether the target has rules for vectors.
+    const VECTORS: bool = false;
+    /// The callee-saved registers of which a call keeps only the low 64 bits.
+    const HALF_SAVED: PRegSet = PRegSet::empty();
 
     /// Reads the features and flags that the target honours.
     fn new(isa: &dyn TargetIsa) -> Self;

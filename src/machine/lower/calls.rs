@@ -43,7 +43,7 @@ impl<T: Target> Lowering<'_, T> {
             match location {
                 _ if !self.is_wanted(param) => {}
                 Location::Reg(preg) => fixed.push((self.reg(param), preg)),
-                Location::Stack(offset) => loads.push((param, offset)),
+                Location::Stack(offset, _) => loads.push((param, offset)),
             }
         }
         self.emit_op(Op::Arguments(fixed.into()));
@@ -126,7 +126,7 @@ impl<T: Target> Lowering<'_, T> {
                     call.results.push((dst, preg));
                     call.clobbers.remove(preg);
                 }
-                Location::Stack(offset) => {
+                Location::Stack(offset, _) => {
                     let (base, size) = (Base::Frame(Area::Outgoing), Size::of(param.value_type));
                     let mem = Memory::at(base, results_at as i32 + offset, size);
                     loads.push(Op::Load { dst, mem, signed: false });
@@ -164,7 +164,9 @@ impl<T: Target> Lowering<'_, T> {
         for (&reg, &location) in regs.iter().zip(&to.of) {
             match location {
                 Location::Reg(preg) => fixed.push((reg, preg)),
-                Location::Stack(offset) => self.store_reg(reg, Memory::at(area, offset, Size::S64)),
+                Location::Stack(offset, size) => {
+                    self.store_reg(reg, Memory::at(area, offset, size))
+                }
             }
         }
         fixed

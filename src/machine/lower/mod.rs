@@ -67,6 +67,7 @@ pub(crate) fn lower<T: Target>(
         num_regs: 0,
         outgoing_bytes: 0,
         spill_bytes: 0,
+        has_vectors: func.dfg.values().any(|value| fills_vector(func.dfg.value_type(value))),
         written: PRegSet::empty(),
     };
     let mut cx = Lowering {
@@ -94,6 +95,10 @@ pub(crate) fn lower<T: Target>(
     }
     cx.code.rename(&cx.aliases);
     Ok(cx.code)
+}
+
+fn fills_vector(ty: Type) -> bool {
+    !ty.is_int() && ty.bytes() == 16
 }
 
 impl<T: Target> Lowering<'_, T> {
@@ -215,7 +220,8 @@ impl<T: Target> Lowering<'_, T> {
             block == self.block || self.order.same_loop(block, self.block)
         };
         match self.func.dfg.insts[inst].opcode() {
-            Opcode::Iconst | Opcode::F32const | Opcode::F64const | Opcode::StackAddr => true,
+            Opcode::Iconst | Opcode::F32const | Opcode::F64const | Opcode::Vconst => true,
+            Opcode::StackAddr => true,
             Opcode::Icmp | Opcode::Fcmp => in_this_loop(),
             _ => inst == self.root || !self.uses.is_passed(value) && in_this_loop(),
         }

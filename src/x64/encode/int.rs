@@ -32,9 +32,9 @@ macro_rules! binary {
                     (Size::S8, _) => put!($encoder, $ib(a, imm as u8)),
                     (Size::S16, _) => put!($encoder, $iw(a, imm as u16)),
                     (Size::S32, Ok(imm)) => put!($encoder, $short_l(a, imm)),
-                    (Size::S64, Ok(imm)) => put!($encoder, $short_q(a, imm)),
+                    (_, Ok(imm)) => put!($encoder, $short_q(a, imm)),
                     (Size::S32, Err(_)) => put!($encoder, $il(a, imm)),
-                    (Size::S64, Err(_)) => put!($encoder, $iq(a, imm)),
+                    (_, Err(_)) => put!($encoder, $iq(a, imm)),
                 }
             }
             operands => unreachable!("no form takes {operands:?}"),

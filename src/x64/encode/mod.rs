@@ -16,6 +16,7 @@ macro_rules! sized {
             Size::S16 => put!($encoder, $w $args),
             Size::S32 => put!($encoder, $l $args),
             Size::S64 => put!($encoder, $q $args),
+            Size::S128 => unreachable!("`{}` has no 16-byte form", stringify!($q)),
         }
     };
     ($encoder:ident, $size:expr, [$l:ident $q:ident] $args:tt) => {
@@ -23,6 +24,7 @@ macro_rules! sized {
             Size::S8 | Size::S16 => unreachable!("`{}` has no narrow form", stringify!($l)),
             Size::S32 => put!($encoder, $l $args),
             Size::S64 => put!($encoder, $q $args),
+            Size::S128 => unreachable!("`{}` has no 16-byte form", stringify!($q)),
         }
     };
 }

@@ -55,10 +55,13 @@ impl Encoder<'_> {
     }
 
     pub(super) fn load_float(&mut self, size: Size, dst: u8, from: Amode<u8>) {
-        if self.vex() {
-            sized!(self, size, [vmovss_d vmovsd_d](dst, from));
-        } else {
-            sized!(self, size, [movss_a_m movsd_a_m](dst, from));
+        match (size, self.vex()) {
+            (Size::S16, true) => put!(self, vpinsrw_b(dst, dst, from, 0)),
+            (Size::S16, false) => put!(self, pinsrw_a(dst, from, 0)),
+            (Size::S128, true) => put!(self, vmovups_a(dst, from)),
+            (Size::S128, false) => put!(self, movups_a(dst, from)),
+            (_, true) => sized!(self, size, [vmovss_d vmovsd_d](dst, from)),
+            (_, false) => sized!(self, size, [movss_a_m movsd_a_m](dst, from)),
         }
     }
 
@@ -66,6 +69,8 @@ impl Encoder<'_> {
         let (class, to, src) = (src.class(), self.amode(mem), src.encoding());
         match class {
             RegClass::Int => sized!(self, mem.size, [movb_mr movw_mr movl_mr movq_mr](to, src)),
+            _ if mem.size == Size::S128 && self.vex() => put!(self, vmovups_b(to, src)),
+            _ if mem.size == Size::S128 => put!(self, movups_b(to, src)),
             _ if self.vex() => sized!(self, mem.size, [vmovss_c_m vmovsd_c_m](to, src)),
             _ => sized!(self, mem.size, [movss_c_m movsd_c_m](to, src)),
         }
@@ -77,7 +82,7 @@ impl Encoder<'_> {
             Size::S8 => put!(self, movb_mi(to, imm as u8)),
             Size::S16 => put!(self, movw_mi(to, imm as u16)),
             Size::S32 => put!(self, movl_mi(to, imm)),
-            Size::S64 => put!(self, movq_mi_sxl(to, imm)),
+            _ => put!(self, movq_mi_sxl(to, imm)),
         }
     }
 
