@@ -1,0 +1,270 @@
+//! Generates a function and the calls to make of it.
+//!
+//! The function comes first, and promises nothing. Its parameters are made as they are needed, each
+//! with the values that would put its user on an edge. Then the interpreter runs the calls, which
+//! settles two things:
+//!
+//! - Each pointer is aimed, so that its first access lands in the data however huge the index is.
+//! - `notrap`, `aligned`, `readonly` and the hints are given to some of the instructions for which
+//!   they held in every call. So they are true, and often only just.
+
+mod bounds;
+mod control;
+mod expression;
+mod memory;
+mod shapes;
+mod values;
+
+use std::collections::HashMap;
+
+use anyhow::{Result, anyhow};
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{
+    AbiParam, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode,
+    Signature, Type, UserFuncName, Value,
+};
+use cranelift_codegen::isa::{CallConv, TargetFrontendConfig};
+use cranelift_codegen::{settings, verify_function};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use extfold_harness::{Arch, DATA_ADDRESS, DATA_UNIT};
+use fastrand::Rng;
+
+use crate::Tally;
+use crate::case::{Case, Hint, Trial};
+use crate::interpret::{Expected, Trace, accessed_type, bits, from_bits, interpret};
+use memory::Place;
+pub use values::constant;
+
+/// The conventions that both targets have.
+const CONVENTIONS: &[CallConv] = &[CallConv::SystemV, CallConv::SystemV, CallConv::Fast];
+
+const TRIALS: usize = 8;
+const MAX_PARAMS: usize = 18;
+
+/// The first argument of every function. Most accesses land just around it, so that they alias.
+const HOME: u64 = DATA_ADDRESS + DATA_UNIT as u64 / 2;
+
+/// The value of a pointer that is not yet aimed. No index brings it back to the data by chance.
+const UNAIMED: u64 = 0x5a5a_0000_0000_0000;
+
+/// How the argument for a parameter is chosen.
+enum Input {
+    Home,
+    Pointer,
+    /// Mostly one of these, if there are any.
+    Likely(Vec<i128>),
+}
+
+/// What dominates the place being generated, and so may be used there.
+#[derive(Clone, Default)]
+struct Scope {
+    values: Vec<Value>,
+    places: Vec<Place>,
+    /// The values that must yet be made visible.
+    pending: Vec<Value>,
+}
+
+struct Generator<'a> {
+    rng: &'a mut Rng,
+    b: FunctionBuilder<'a>,
+    scope: Scope,
+    home: Value,
+    inputs: Vec<Input>,
+    /// How many parameters the function may have.
+    max_params: usize,
+    /// For the accesses through pointers that need aiming, the index of the parameter.
+    pointers: HashMap<Inst, usize>,
+    constants: Vec<i128>,
+    callee: Option<&'a Function>,
+    /// Where the next value is shown, from `home`.
+    next_output: i32,
+    /// How deep in statements and expressions the generator is.
+    depth: u32,
+}
+
+/// A function, and what it takes to call it.
+struct Draft {
+    func: Function,
+    inputs: Vec<Input>,
+    pointers: HashMap<Inst, usize>,
+    constants: Vec<i128>,
+}
+
+pub fn case(rng: &mut Rng, name: &str, tally: &mut Tally) -> Result<Case> {
+    let callee =
+        (rng.u32(..4) == 0).then(|| draft(rng, &format!("{name}_callee"), None, false).func);
+    let mut draft = draft(rng, name, callee.as_ref(), true);
+    let main = std::mem::replace(&mut draft.func, Function::new());
+    let mut case = Case {
+        functions: [main].into_iter().chain(callee).collect(),
+        hints: Vec::new(),
+        trials: Vec::new(),
+    };
+    for func in &case.functions {
+        let flags = settings::Flags::new(settings::builder());
+        verify_function(func, &flags).map_err(|errors| anyhow!("{errors}\n{func}"))?;
+    }
+
+    let mut traces = Vec::new();
+    for _ in 0..TRIALS {
+        let mut args = arguments(rng, case.main(), &draft);
+        match aim(rng, &case.functions, &draft, &mut args) {
+            (Ok(expected), trace) => {
+                case.trials.push(Trial { args, expected });
+                traces.push(trace);
+            }
+            (Err(why), _) => tally.note(&format!("call skipped, as {why}")),
+        }
+    }
+    if case.trials.is_empty() {
+        tally.note("function only compiled, as all its calls were skipped");
+    }
+    promise(rng, &mut case, &traces);
+    Ok(case)
+}
+
+fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool) -> Draft {
+    let mut signature = Signature::new(CONVENTIONS[rng.usize(..CONVENTIONS.len())]);
+    signature.params.push(AbiParam::new(I64));
+    let mut func = Function::with_name_signature(UserFuncName::testcase(name), signature);
+    let mut context = FunctionBuilderContext::new();
+    let mut b = FunctionBuilder::new(&mut func, &mut context);
+    let entry = b.create_block();
+    let home = b.append_block_param(entry, I64);
+    b.switch_to_block(entry);
+    let mut g = Generator {
+        rng,
+        b,
+        scope: Scope::default(),
+        home,
+        inputs: vec![Input::Home],
+        max_params: MAX_PARAMS,
+        pointers: HashMap::new(),
+        constants: Vec::new(),
+        callee,
+        next_output: if is_main { 0x400 } else { 0x3000 },
+        depth: 0,
+    };
+    let most_results = if g.one_in(12) { 10 } else { 2 };
+    for _ in 0..g.rng.usize(1..=most_results) {
+        let ty = g.any_type();
+        let result = g.abi_param(ty);
+        g.b.func.signature.returns.push(result);
+    }
+    if !is_main {
+        // A caller could not aim a pointer, so all the parameters are made now.
+        for _ in 0..g.rng.usize(..14) {
+            let ty = g.any_type();
+            g.fresh(ty, Vec::new());
+        }
+        g.max_params = 0;
+        g.depth = 2;
+    }
+    let statements = if is_main { g.pick(&[1, 1, 2, 2, 3, 3, 4, 6]) } else { 1 };
+    (0..statements).for_each(|_| g.statement());
+    g.leave();
+
+    let Generator { mut b, inputs, pointers, constants, .. } = g;
+    b.seal_all_blocks();
+    b.finalize(frontend_config());
+    Draft { func, inputs, pointers, constants }
+}
+
+/// What the front end needs to know of a target, which is alike for both.
+pub fn frontend_config() -> TargetFrontendConfig {
+    static CONFIG: std::sync::LazyLock<TargetFrontendConfig> = std::sync::LazyLock::new(|| {
+        Arch::X86_64.isa(&[""; 0]).expect("the target is built in").frontend_config()
+    });
+    *CONFIG
+}
+
+/// Lets `func` call `callee`.
+pub fn import(func: &mut Function, callee: &Function, colocated: bool) -> FuncRef {
+    let name = ExternalName::testcase(&callee.name.to_string()[1..]);
+    let signature = func.import_signature(callee.signature.clone());
+    func.import_function(ExtFuncData { name, signature, colocated, patchable: false })
+}
+
+fn arguments(rng: &mut Rng, main: &Function, draft: &Draft) -> Vec<DataValue> {
+    let argument = |(input, param): (&Input, &AbiParam)| {
+        let ty: Type = param.value_type;
+        let bits = match input {
+            Input::Home => HOME.into(),
+            Input::Pointer => UNAIMED.into(),
+            Input::Likely(values) if !values.is_empty() && rng.u32(..16) != 0 => {
+                values[rng.usize(..values.len())]
+            }
+            Input::Likely(_) => match rng.choice(&draft.constants) {
+                Some(constant) if ty.is_int() && rng.u32(..4) == 0 => constant + rng.i128(-1..=1),
+                _ => values::edge(rng, ty),
+            },
+        };
+        from_bits(bits as u128, ty)
+    };
+    draft.inputs.iter().zip(&main.signature.params).map(argument).collect()
+}
+
+/// Runs the call, and starts again each time that it has learnt where a pointer must point.
+fn aim(
+    rng: &mut Rng,
+    functions: &[Function],
+    draft: &Draft,
+    args: &mut [DataValue],
+) -> (Result<Expected, String>, Trace) {
+    loop {
+        let (expected, trace) = interpret(functions, args);
+        let unaimed = trace
+            .stray
+            .and_then(|(inst, address)| Some((inst, address, *draft.pointers.get(&inst)?)));
+        let Some((inst, address, param)) =
+            unaimed.filter(|&(.., param)| bits(&args[param]) == UNAIMED.into())
+        else {
+            return (expected, trace);
+        };
+        let size = u64::from(accessed_type(&functions[0], inst).bytes());
+        let end = DATA_ADDRESS + DATA_UNIT as u64;
+        let target = match rng.u32(..64) {
+            0..=2 => end - size,
+            3 => end - size / 2,
+            4 => DATA_ADDRESS,
+            5..=24 => HOME + rng.u64(..32),
+            _ => HOME + 8 * rng.u64(..6),
+        };
+        args[param] = DataValue::I64(UNAIMED.wrapping_add(target).wrapping_sub(address) as i64);
+    }
+}
+
+/// Adds some of the promises that no call breaks.
+fn promise(rng: &mut Rng, case: &mut Case, traces: &[Trace]) {
+    let func = &mut case.functions[0].stencil;
+    let (hinted, trusted) = ([0, 0, 4, 8][rng.usize(..4)], [0, 6, 8, 8][rng.usize(..4)]);
+    for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
+        let op = func.dfg.insts[inst].opcode();
+        if matches!(op, Opcode::Iadd | Opcode::Isub | Opcode::Imul | Opcode::Ishl) {
+            let hints =
+                [false, true].map(|signed| Hint { result: func.dfg.first_result(inst), signed });
+            let holds = |hint: &Hint| !traces.iter().any(|trace| trace.wrapped.contains(hint));
+            case.hints.extend(hints.into_iter().filter(holds).filter(|_| rng.u32(..8) < hinted));
+        }
+        if let InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. } =
+            &mut func.dfg.insts[inst]
+        {
+            let mut data = func.dfg.mem_flags[*flags];
+            let never = |broken: &dyn Fn(&Trace) -> bool| !traces.iter().any(broken);
+            if rng.u32(..8) < trusted
+                && never(&|trace| trace.stray.is_some_and(|stray| stray.0 == inst))
+            {
+                data.set_notrap();
+            }
+            if rng.bool() && never(&|trace| trace.misaligned.contains(&inst)) {
+                data.set_aligned();
+            }
+            if op.can_load() && rng.u32(..8) == 0 && never(&|trace| trace.volatile.contains(&inst))
+            {
+                data.set_readonly();
+            }
+            *flags = func.dfg.mem_flags.insert_unchecked(data);
+        }
+    }
+}

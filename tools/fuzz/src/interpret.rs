@@ -1,0 +1,421 @@
+//! Says what a call must do, or that CLIF leaves it open.
+//!
+//! Cranelift's interpreter evaluates each operation. Memory and calls are modelled here, because it
+//! knows only its own stack. The payload of a computed NaN is not defined, so each such NaN gets a
+//! marked payload, and a call that lets those bits out is not compared.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
+use cranelift_codegen::ir::types::{I8, I16, I32};
+use cranelift_codegen::ir::{
+    FuncRef, Function, Inst, InstructionData, Opcode, TrapCode, Type, Value,
+};
+use cranelift_interpreter::instruction::DfgInstructionContext;
+use cranelift_interpreter::interpreter::InterpreterState;
+use cranelift_interpreter::state::State;
+use cranelift_interpreter::step::{ControlFlow, CraneliftTrap, step};
+use extfold_harness::{DATA_ADDRESS, Exit, Outcome, catch_panic};
+
+use crate::case::{DATA, Hint};
+
+/// How many instructions one call may run.
+const FUEL: u32 = 4000;
+
+/// This far from the data buffer, the harness maps nothing else.
+const UNMAPPED_REACH: u64 = 48 << 30;
+
+/// Where the model puts stack slots, and how far apart.
+const STACK_ADDRESS: u64 = 0x7000_0000_0000;
+const SLOT_SPACING: u64 = 1 << 20;
+
+const COMPUTED_NAN_32: u32 = 0x7fd3_9a6b;
+const COMPUTED_NAN_64: u64 = 0x7ffb_5c1e_94d7_3a6b;
+
+/// What a call must do.
+#[derive(Clone)]
+pub struct Expected {
+    pub exit: Exit,
+    /// As in an [`Outcome`].
+    pub writes: Vec<(u64, u64)>,
+    /// The offsets of the words of the data that it reads or writes.
+    pub touched: BTreeSet<u64>,
+}
+
+impl From<&Outcome> for Expected {
+    fn from(outcome: &Outcome) -> Self {
+        Self {
+            exit: outcome.exit.clone(),
+            writes: outcome.writes.clone(),
+            touched: BTreeSet::new(),
+        }
+    }
+}
+
+impl Expected {
+    pub fn allows(&self, outcome: &Outcome) -> bool {
+        let same = |(expected, actual): (&DataValue, &DataValue)| {
+            if is_computed_nan(expected) { is_nan(actual) } else { expected.bitwise_eq(actual) }
+        };
+        self.writes == outcome.writes
+            && match (&self.exit, &outcome.exit) {
+                (Exit::Returned(expected), Exit::Returned(actual)) => {
+                    expected.iter().zip(actual).all(same)
+                }
+                (Exit::Trapped(expected), Exit::Trapped(actual)) => expected == actual,
+                _ => false,
+            }
+    }
+}
+
+/// What a call shows about the main function: above all, the promises that it would break.
+#[derive(Default)]
+pub struct Trace {
+    pub wrapped: HashSet<Hint>,
+    /// The access that left the mapped memory, and its address.
+    pub stray: Option<(Inst, u64)>,
+    pub misaligned: HashSet<Inst>,
+    /// The loads of words that the call writes at some time.
+    pub volatile: HashSet<Inst>,
+    /// The last value of each SSA value that was defined, by its number.
+    pub values: Vec<Option<DataValue>>,
+}
+
+/// The expected outcome of calling the first function, or why there is none.
+pub fn interpret(functions: &[Function], args: &[DataValue]) -> (Result<Expected, String>, Trace) {
+    let mut machine = Machine { functions, fuel: FUEL, ..Machine::default() };
+    let end = catch_panic(|| machine.call(0, args.to_vec()));
+    let Machine { mut trace, written, reads, .. } = machine;
+    let changed = reads.iter().filter(|(_, word)| written.contains_key(word));
+    trace.volatile = changed.filter_map(|&(inst, _)| inst).collect();
+
+    let dfg = &functions[0].dfg;
+    let readonly = |&inst: &Inst| {
+        dfg.insts[inst].memflags().is_some_and(|flags| dfg.mem_flags[flags].readonly())
+    };
+    let exit = match end {
+        _ if trace.volatile.iter().any(readonly) => Err("it changes read-only memory".into()),
+        Ok(Ok(results)) => Ok(Exit::Returned(results)),
+        Ok(Err(Stop::Trap(code))) => Ok(Exit::Trapped(code)),
+        Ok(Err(Stop::Undefined(why))) => Err(why),
+        Err(panic) => Err(format!("the interpreter {panic}")),
+    };
+    let writes = written.iter().filter_map(|(&word, &value)| Some((data_offset(word)?, value)));
+    let writes = writes.filter(|&(offset, value)| value != initial_word(offset)).collect();
+    let touched = reads.iter().map(|(_, word)| word).chain(written.keys());
+    let touched = touched.filter_map(|&word| data_offset(word)).collect();
+    (exit.map(|exit| Expected { exit, writes, touched }), trace)
+}
+
+pub fn initial_word(offset: u64) -> u64 {
+    u64::from_le_bytes(*DATA[offset as usize..].first_chunk().expect("the data is whole words"))
+}
+
+/// The type that a load or store has in memory.
+pub fn accessed_type(func: &Function, inst: Inst) -> Type {
+    match func.dfg.insts[inst].opcode() {
+        Opcode::Uload8 | Opcode::Sload8 | Opcode::Istore8 => I8,
+        Opcode::Uload16 | Opcode::Sload16 | Opcode::Istore16 => I16,
+        Opcode::Uload32 | Opcode::Sload32 | Opcode::Istore32 => I32,
+        _ => func.dfg.ctrl_typevar(inst),
+    }
+}
+
+/// The bits of a value, zero-extended.
+pub fn bits(value: &DataValue) -> u128 {
+    let mut bytes = [0; 16];
+    value.write_to_slice_le(&mut bytes);
+    u128::from_le_bytes(bytes)
+}
+
+pub fn from_bits(bits: u128, ty: Type) -> DataValue {
+    DataValue::read_from_slice_le(&bits.to_le_bytes(), ty)
+}
+
+/// The low `width` bits, extended.
+pub fn extend(bits: u128, width: u32, signed: bool) -> i128 {
+    let (top, shift) = (bits << (128 - width), 128 - width);
+    if signed { top as i128 >> shift } else { (top >> shift) as i128 }
+}
+
+fn data_offset(address: u64) -> Option<u64> {
+    address.checked_sub(DATA_ADDRESS).filter(|&offset| offset < DATA.len() as u64)
+}
+
+fn is_nan(value: &DataValue) -> bool {
+    match value {
+        DataValue::F32(float) => float.is_nan(),
+        DataValue::F64(float) => float.is_nan(),
+        _ => false,
+    }
+}
+
+pub fn is_computed_nan(value: &DataValue) -> bool {
+    match value {
+        DataValue::F32(float) => float.abs().bits() == COMPUTED_NAN_32,
+        DataValue::F64(float) => float.abs().bits() == COMPUTED_NAN_64,
+        _ => false,
+    }
+}
+
+enum Stop {
+    Trap(TrapCode),
+    Undefined(String),
+}
+
+fn undefined<T>(why: &str) -> Result<T, Stop> {
+    Err(Stop::Undefined(why.into()))
+}
+
+#[derive(Default)]
+struct Machine<'a> {
+    functions: &'a [Function],
+    state: InterpreterState<'a>,
+    fuel: u32,
+    /// The words that were stored to, by address.
+    written: BTreeMap<u64, u64>,
+    /// The words that were loaded, each with its load if that is in the main function.
+    reads: Vec<(Option<Inst>, u64)>,
+    /// For each byte of a stack slot whose address was taken, whether it has been written.
+    stack: HashMap<u64, bool>,
+    frames: u64,
+    trace: Trace,
+}
+
+impl<'a> Machine<'a> {
+    fn call(&mut self, index: usize, args: Vec<DataValue>) -> Result<Vec<DataValue>, Stop> {
+        let func = &self.functions[index];
+        self.state.push_frame(func);
+        let results = self.run(func, args);
+        if index == 0 {
+            self.trace.values = self.state.current_frame_mut().entries_mut().to_vec();
+        }
+        self.state.pop_frame();
+        results
+    }
+
+    fn run(
+        &mut self,
+        func: &'a Function,
+        mut args: Vec<DataValue>,
+    ) -> Result<Vec<DataValue>, Stop> {
+        self.frames += 1;
+        let frame = self.frames;
+        let mut block = func.layout.entry_block().expect("a function has blocks");
+        loop {
+            self.state
+                .current_frame_mut()
+                .set_all(func.dfg.block_params(block), std::mem::take(&mut args));
+            for inst in func.layout.block_insts(block) {
+                let Some(fuel) = self.fuel.checked_sub(1) else {
+                    return undefined("it runs too long");
+                };
+                self.fuel = fuel;
+                match self.step(func, frame, inst)? {
+                    ControlFlow::Continue => {}
+                    ControlFlow::Assign(values) => {
+                        for (&result, value) in func.dfg.inst_results(inst).iter().zip(values) {
+                            self.state.current_frame_mut().set(result, value);
+                        }
+                    }
+                    ControlFlow::ContinueAt(next, values) => {
+                        (block, args) = (next, values.into_vec())
+                    }
+                    ControlFlow::Return(values) => return Ok(values.into_vec()),
+                    ControlFlow::Trap(CraneliftTrap::User(code)) => return Err(Stop::Trap(code)),
+                    other => return undefined(&format!("the interpreter ends in {other:?}")),
+                }
+            }
+        }
+    }
+
+    fn get(&self, value: Value) -> &DataValue {
+        self.state.current_frame().get(value)
+    }
+
+    fn in_main(&self) -> bool {
+        self.state.frame_stack.len() == 1
+    }
+
+    /// In the model, the address of a function is its index.
+    fn function_index(&self, func: &Function, callee: FuncRef) -> usize {
+        let name = func.dfg.ext_funcs[callee].name.display(None).to_string();
+        self.functions.iter().take_while(|each| each.name.to_string() != name).count()
+    }
+
+    fn step(
+        &mut self,
+        func: &'a Function,
+        frame: u64,
+        inst: Inst,
+    ) -> Result<ControlFlow<'a>, Stop> {
+        use Opcode::*;
+        let (data, args) = (&func.dfg.insts[inst], func.dfg.inst_args(inst));
+        let op = data.opcode();
+        let exposed = match op {
+            Store | Bitcast => &args[..1],
+            Fcopysign => &args[1..],
+            Bitselect | Band | Bor | Bxor | Bnot => args,
+            _ => &[],
+        };
+        if exposed.iter().any(|&arg| is_computed_nan(self.get(arg))) {
+            return undefined("it reads the bits of a computed NaN");
+        }
+        if matches!(op, Iadd | Isub | Imul | Ishl) && self.in_main() {
+            self.note_wraps(func, inst);
+        }
+
+        let ty = func.dfg.ctrl_typevar(inst);
+        let one = |bits| Ok(ControlFlow::Assign([from_bits(bits, ty)].into()));
+        match *data {
+            InstructionData::Load { arg, offset, .. } => {
+                let address = self.address(func, inst, arg, offset.into())?;
+                let accessed = accessed_type(func, inst);
+                let loaded = self.load(inst, address, accessed.bytes().into())?;
+                one(extend(loaded, accessed.bits(), matches!(op, Sload8 | Sload16 | Sload32))
+                    as u128)
+            }
+            InstructionData::Store { args: [value, arg], offset, .. } => {
+                let address = self.address(func, inst, arg, offset.into())?;
+                self.store(
+                    address,
+                    accessed_type(func, inst).bytes().into(),
+                    bits(self.get(value)),
+                );
+                Ok(ControlFlow::Continue)
+            }
+            InstructionData::StackAddr { stack_slot, offset, .. } => {
+                let start =
+                    STACK_ADDRESS + (frame << 32) + u64::from(stack_slot.as_u32()) * SLOT_SPACING;
+                for byte in 0..func.sized_stack_slots[stack_slot].size {
+                    self.stack.entry(start + u64::from(byte)).or_default();
+                }
+                one(start.wrapping_add_signed(offset.into()).into())
+            }
+            InstructionData::FuncAddr { func_ref, .. } => {
+                one(self.function_index(func, func_ref) as u128)
+            }
+            InstructionData::Call { func_ref, .. } => {
+                self.invoke(self.function_index(func, func_ref), args)
+            }
+            InstructionData::CallIndirect { .. } => {
+                self.invoke(bits(self.get(args[0])) as usize, &args[1..])
+            }
+            _ => self.evaluate(func, inst),
+        }
+    }
+
+    fn invoke(&mut self, callee: usize, args: &[Value]) -> Result<ControlFlow<'a>, Stop> {
+        if callee == 0 || callee >= self.functions.len() {
+            return undefined("it calls a wild address");
+        }
+        let results = self.call(callee, self.state.current_frame().get_all(args))?;
+        Ok(ControlFlow::Assign(results.into()))
+    }
+
+    fn evaluate(&mut self, func: &'a Function, inst: Inst) -> Result<ControlFlow<'a>, Stop> {
+        use Opcode::*;
+        let op = func.dfg.insts[inst].opcode();
+        let mut flow = step(&mut self.state, DfgInstructionContext::new(inst, &func.dfg)).map_err(
+            |error| Stop::Undefined(format!("the interpreter fails on `{op}`: {error}")),
+        )?;
+        let computes = matches!(op, Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fmin | Fmax)
+            || matches!(op, Ceil | Floor | Trunc | Nearest | Fpromote | Fdemote);
+        if computes
+            && let ControlFlow::Assign(values) = &mut flow
+            && is_nan(&values[0])
+        {
+            values[0] = match values[0] {
+                DataValue::F32(_) => Ieee32::with_bits(COMPUTED_NAN_32).into(),
+                _ => Ieee64::with_bits(COMPUTED_NAN_64).into(),
+            };
+        }
+        Ok(flow)
+    }
+
+    fn note_wraps(&mut self, func: &Function, inst: Inst) {
+        let (result, args) = (func.dfg.first_result(inst), func.dfg.inst_args(inst));
+        let (ty, x, y) =
+            (func.dfg.value_type(result), bits(self.get(args[0])), bits(self.get(args[1])));
+        for signed in [false, true] {
+            let read = |bits| extend(bits, ty.bits(), signed);
+            let exact = match func.dfg.insts[inst].opcode() {
+                _ if !ty.is_int() || ty.bits() > 64 => None,
+                Opcode::Iadd => Some(read(x) + read(y)),
+                Opcode::Isub => Some(read(x) - read(y)),
+                Opcode::Imul => read(x).checked_mul(read(y)),
+                _ => read(x).checked_mul(1 << (y % u128::from(ty.bits()))),
+            };
+            if exact.is_none_or(|exact| read(exact as u128) != exact) {
+                self.trace.wrapped.insert(Hint { result, signed });
+            }
+        }
+    }
+
+    /// The address of an access that neither traps nor breaks the promises of its flags.
+    fn address(
+        &mut self,
+        func: &Function,
+        inst: Inst,
+        base: Value,
+        offset: i64,
+    ) -> Result<u64, Stop> {
+        let flags = func.dfg.mem_flags[func.dfg.insts[inst].memflags().expect("it is an access")];
+        let address = (bits(self.get(base)) as u64).wrapping_add_signed(offset);
+        let size = u64::from(accessed_type(func, inst).bytes());
+        if !address.is_multiple_of(size) {
+            if flags.aligned() {
+                return undefined("an aligned access is not");
+            }
+            self.trace.misaligned.extend(self.in_main().then_some(inst));
+        }
+        let mapped = [address, address.wrapping_add(size - 1)]
+            .map(|byte| data_offset(byte).is_some() || self.stack.contains_key(&byte));
+        if mapped == [true; 2] {
+            return Ok(address);
+        }
+        self.trace.stray = self.in_main().then_some((inst, address));
+        if mapped != [false; 2] && func.dfg.insts[inst].opcode().can_store() {
+            return undefined("a store faults halfway");
+        }
+        match flags.trap_code() {
+            Some(code) if address.abs_diff(DATA_ADDRESS) < UNMAPPED_REACH || address < 4096 => {
+                Err(Stop::Trap(code))
+            }
+            Some(_) => undefined("it accesses a wild address"),
+            None => undefined("a `notrap` access faults"),
+        }
+    }
+
+    fn load(&mut self, inst: Inst, address: u64, size: u64) -> Result<u128, Stop> {
+        let mut bits = 0;
+        for byte in (address..address + size).rev() {
+            if data_offset(byte).is_none() && self.stack.get(&byte) != Some(&true) {
+                return undefined("it reads a stack slot before writing it");
+            }
+            let read = (self.in_main().then_some(inst), byte & !7);
+            if self.reads.last() != Some(&read) {
+                self.reads.push(read);
+            }
+            bits = bits << 8 | u128::from(self.word(byte & !7).to_le_bytes()[byte as usize % 8]);
+        }
+        Ok(bits)
+    }
+
+    fn store(&mut self, address: u64, size: u64, bits: u128) {
+        for (byte, value) in (address..address + size).zip(bits.to_le_bytes()) {
+            let mut word = self.word(byte & !7).to_le_bytes();
+            word[byte as usize % 8] = value;
+            self.written.insert(byte & !7, u64::from_le_bytes(word));
+            if data_offset(byte).is_none() {
+                self.stack.insert(byte, true);
+            }
+        }
+    }
+
+    fn word(&self, address: u64) -> u64 {
+        let initial = || data_offset(address).map_or(0, initial_word);
+        self.written.get(&address).copied().unwrap_or_else(initial)
+    }
+}

@@ -1,0 +1,18 @@
+//! Tests extfold on generated input, against stock Cranelift and Cranelift's interpreter.
+//!
+//! A [`Campaign`] generates functions, runs them three ways, and shrinks those that differ.
+//! [`large`] builds the functions of the size tests and of the scaling benchmark.
+
+mod campaign;
+mod case;
+mod check;
+mod filetest;
+mod generate;
+mod interpret;
+pub mod large;
+mod settings;
+mod shrink;
+mod tally;
+
+pub use campaign::Campaign;
+pub use tally::Tally;

@@ -1,0 +1,86 @@
+//! The flags and options that one function is compiled with.
+
+use anyhow::Result;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use extfold::{Options, Pass};
+use extfold_harness::Arch;
+use fastrand::Rng;
+
+/// Each setting is chosen for one function in so many.
+const SHARED: &[(&str, u32)] = &[
+    ("enable_multi_ret_implicit_sret=true", 1),
+    ("regalloc_algorithm=single_pass", 8),
+    ("regalloc_checker=true", 6),
+    ("enable_heap_access_spectre_mitigation=false", 2),
+    ("enable_table_access_spectre_mitigation=false", 2),
+    ("preserve_frame_pointers=true", 3),
+    ("unwind_info=false", 4),
+];
+
+const LEVELS: &[&str] = &["none", "none", "speed", "speed", "speed", "speed", "speed_and_size"];
+
+/// In an order in which every prefix is a possible processor.
+fn features(arch: Arch) -> &'static [&'static str] {
+    match arch {
+        Arch::X86_64 => &[
+            "has_sse3",
+            "has_ssse3",
+            "has_sse41",
+            "has_sse42",
+            "has_popcnt",
+            "has_cmpxchg16b",
+            "has_avx",
+            "has_lzcnt",
+            "has_bmi1",
+            "has_bmi2",
+            "has_avx2",
+            "has_fma",
+        ],
+        Arch::Aarch64 => &["has_lse", "has_fp16"],
+    }
+}
+
+pub struct Settings {
+    pub arch: Arch,
+    pub isa: OwnedTargetIsa,
+    /// The shared flags that were set, as in a filetest's `set` line.
+    pub shared: Vec<String>,
+    pub features: &'static [&'static str],
+    pub stress: bool,
+    pub disabled: Vec<Pass>,
+    explain: bool,
+}
+
+impl Settings {
+    pub fn choose(rng: &mut Rng, arch: Arch, explain: bool) -> Result<Self> {
+        let mut shared = vec![
+            format!("opt_level={}", LEVELS[rng.usize(..LEVELS.len())]),
+            format!("enable_verifier={}", rng.u32(..4) == 0),
+        ];
+        let chosen = SHARED.iter().filter(|(_, one_in)| rng.u32(..one_in) == 0);
+        shared.extend(chosen.map(|(setting, _)| setting.to_string()));
+
+        // Cranelift's optimizer rewrites many shapes before our passes could meet them.
+        let one_in = [u32::MAX, u32::MAX, 10, 3][rng.usize(..4)];
+        let odds = |pass| if pass == Pass::Egraph { one_in.min(4) } else { one_in };
+        let disabled =
+            Pass::ALL.iter().copied().filter(|&pass| rng.u32(..odds(pass)) == 0).collect();
+        let (stress, explain) = (rng.u32(..3) == 0, (rng.u32(..8) == 0) | explain);
+
+        let all = features(arch);
+        let mut features = &all[..[0, rng.usize(..=all.len()), all.len()][rng.usize(..3)]];
+        loop {
+            let changes = shared.iter().map(String::as_str).chain(features.iter().copied());
+            let isa = arch.isa(&Vec::from_iter(changes))?;
+            if arch.missing_feature(&*isa).is_none() {
+                return Ok(Self { arch, isa, shared, features, stress, disabled, explain });
+            }
+            features = &features[..features.len() - 1];
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        let options = Options::new().stress(self.stress).explain(self.explain);
+        self.disabled.iter().copied().fold(options, Options::disable)
+    }
+}

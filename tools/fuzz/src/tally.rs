@@ -1,0 +1,63 @@
+//! What a campaign did, and all that it could not check.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+/// The counts of a campaign. It prints as a summary.
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// The functions generated.
+    pub functions: usize,
+    /// The functions that extfold got wrong or failed to compile, counted once for each target.
+    pub mismatches: usize,
+    /// The functions that extfold left to stock Cranelift, counted once for each target.
+    pub fallbacks: usize,
+    /// The calls of extfold's code that were compared and should return.
+    pub returns: usize,
+    /// The calls of extfold's code that were compared and should trap.
+    pub traps: usize,
+    /// The calls on which stock Cranelift and the interpreter disagree.
+    pub disputes: usize,
+    /// How often something was skipped or had only one oracle, by cause.
+    pub notes: BTreeMap<String, usize>,
+    /// The folds that applied in the compilations that recorded them.
+    pub folds: BTreeSet<&'static str>,
+}
+
+impl Tally {
+    /// Counts a remark. Those that differ only in the numbers of values count as one.
+    pub(crate) fn note(&mut self, remark: &str) {
+        let is_value = |word: &&str| {
+            let number = word.trim_start_matches('`').strip_prefix('v');
+            number.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        let words = remark.lines().next().unwrap_or_default().split(' ');
+        let words = Vec::from_iter(words.filter(|word| !is_value(word)));
+        *self.notes.entry(words.join(" ")).or_default() += 1;
+    }
+
+    pub(crate) fn add(&mut self, other: Self) {
+        self.functions += other.functions;
+        self.mismatches += other.mismatches;
+        self.fallbacks += other.fallbacks;
+        self.returns += other.returns;
+        self.traps += other.traps;
+        self.disputes += other.disputes;
+        self.folds.extend(other.folds);
+        for (remark, count) in other.notes {
+            *self.notes.entry(remark).or_default() += count;
+        }
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { functions, mismatches, fallbacks, returns, traps, disputes, .. } = self;
+        for (remark, count) in &self.notes {
+            writeln!(f, "{count:8}  {remark}")?;
+        }
+        write!(f, "{returns} returns and {traps} traps compared, ")?;
+        writeln!(f, "{disputes} disputed between the oracles, {fallbacks} fallbacks")?;
+        write!(f, "{functions} functions, {mismatches} mismatches")
+    }
+}
