@@ -1,5 +1,5 @@
 //! The measurements. extfold runs in strict mode, so no figure is stock's under another name, and
-//! a kernel's figures count only if both backends' code computes the same thing.
+//! a kernel's figures count only if every compiler's code computes the same thing.
 
 use std::time::{Duration, Instant};
 
@@ -16,42 +16,52 @@ use crate::Subject;
 const MEMORY_BYTES: u64 = 256 << 10;
 const COUNTED_N: i32 = 4096;
 const TIMED_N: i32 = 1 << 16;
-const RUN_PAIRS: usize = 301;
+const RUN_ROUNDS: usize = 301;
 const COMPILE_BUDGET: Duration = Duration::from_millis(400);
 const MIN_COMPILE_PAIRS: usize = 21;
 
-pub struct Figures {
-    pub stock: f64,
-    pub ours: f64,
+#[derive(Clone, Copy)]
+pub struct Figure {
+    pub value: f64,
+    /// To stock Cranelift's.
     pub ratio: f64,
 }
 
-impl Figures {
-    fn exact([stock, ours]: [f64; 2]) -> Self {
-        Self { stock, ours, ratio: ours / stock }
-    }
+pub struct Figures {
+    pub stock: Figure,
+    pub ours: Figure,
+    pub llvm: Option<Figure>,
+}
 
-    /// Medians. The ratio is taken within each pair, where both sides met the same machine.
-    fn of_pairs(pairs: &[[Duration; 2]]) -> Self {
-        let median = |figure: fn(f64, f64) -> f64| {
-            let pairs = pairs.iter().map(|pair| pair.map(|time| time.as_secs_f64() * 1e6));
-            let mut figures: Vec<_> = pairs.map(|[stock, ours]| figure(stock, ours)).collect();
+impl Figures {
+    /// Medians over rounds, each of stock's figure, ours, and perhaps LLVM's. Ratios are taken
+    /// within a round, where all sides met the same machine.
+    fn of_rounds(rounds: &[impl AsRef<[f64]>]) -> Self {
+        let median = |figure: &dyn Fn(&[f64]) -> f64| {
+            let mut figures: Vec<_> = rounds.iter().map(|round| figure(round.as_ref())).collect();
             figures.sort_by(f64::total_cmp);
             figures[figures.len() / 2]
         };
-        Self { stock: median(|s, _| s), ours: median(|_, o| o), ratio: median(|s, o| o / s) }
+        let side = |side: usize| Figure {
+            value: median(&|round| round[side]),
+            ratio: median(&|round| round[side] / round[0]),
+        };
+        let has_llvm = rounds[0].as_ref().len() > 2;
+        Self { stock: side(0), ours: side(1), llvm: has_llvm.then(|| side(2)) }
     }
 }
 
 pub fn bytes(subject: &Subject) -> Result<Figures> {
-    Ok(Figures::exact(compile_both(subject)?.map(|code| code.code_buffer().len() as f64)))
+    let sizes = compile_all(subject)?.into_iter().map(|code| code.code_buffer().len() as f64);
+    Ok(Figures::of_rounds(&[Vec::from_iter(sizes)]))
 }
 
 pub fn executed(subject: &Subject) -> Result<Figures> {
-    let (program, [stock, ours]) = load(subject, COUNTED_N)?;
-    let (stock, ours) = (program.count_instructions(&stock)?, program.count_instructions(&ours)?);
-    agree(&stock.0, &ours.0)?;
-    Ok(Figures::exact([stock.1 as f64, ours.1 as f64]))
+    let (program, calls) = load(subject, COUNTED_N)?;
+    let traces = calls.iter().map(|call| program.count_instructions(call));
+    let (outcomes, counts): (Vec<_>, Vec<_>) = traces.collect::<Result<_>>()?;
+    agree(&outcomes)?;
+    Ok(Figures::of_rounds(&[Vec::from_iter(counts.into_iter().map(|count| count as f64))]))
 }
 
 pub fn run_time(subject: &Subject) -> Result<Figures> {
@@ -60,12 +70,13 @@ pub fn run_time(subject: &Subject) -> Result<Figures> {
     if let Some(feature) = missing {
         bail!("the CPU lacks {feature}");
     }
-    let (program, pair) = load(subject, TIMED_N)?;
-    let outcomes =
-        program.run(&Vec::from_iter(pair.iter().cycle().take(2 * RUN_PAIRS).cloned()))?;
-    let pairs = outcomes.as_chunks().0.iter();
-    let pairs = pairs.map(|[stock, ours]| agree(stock, ours).map(|()| [stock.time, ours.time]));
-    Ok(Figures::of_pairs(&pairs.collect::<Result<Vec<_>>>()?))
+    let (program, calls) = load(subject, TIMED_N)?;
+    let outcomes = program.run(&vec![&calls[..]; RUN_ROUNDS].concat())?;
+    let rounds = outcomes.chunks(calls.len()).map(|round| {
+        agree(round)?;
+        Ok(Vec::from_iter(round.iter().map(|outcome| microseconds(outcome.time))))
+    });
+    Ok(Figures::of_rounds(&rounds.collect::<Result<Vec<_>>>()?))
 }
 
 /// From unoptimized IR to finished code, with each side reusing its buffers.
@@ -90,36 +101,46 @@ pub fn compile_time(Subject { func, isa, .. }: &Subject) -> Result<Figures> {
             };
             pair[side] = start.elapsed();
         }
-        pairs.push(pair);
+        pairs.push(pair.map(microseconds));
     }
-    Ok(Figures::of_pairs(&pairs))
+    Ok(Figures::of_rounds(&pairs))
 }
 
-fn compile_both(Subject { func, isa, .. }: &Subject) -> Result<[CompiledCode; 2]> {
+fn microseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e6
+}
+
+/// Stock's code, ours, and perhaps LLVM's.
+fn compile_all(Subject { func, isa, llvm, .. }: &Subject) -> Result<Vec<CompiledCode>> {
     let mut ctx = Context::for_function(func.clone());
     let stock = ctx.compile(&**isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
     let mut backend = Backend::new(Options::new().strict(true));
     let ours = backend.compile(&mut Context::for_function(func.clone()), &**isa)?;
-    Ok([stock.clone(), ours.code])
+    Ok([stock.clone(), ours.code].into_iter().chain(llvm.clone()).collect())
 }
 
-/// A program with both backends' code, and a call of each.
-fn load(subject: &Subject, n: i32) -> Result<(Program, [Call; 2])> {
+/// A program with every compiler's code, and a call of each.
+fn load(subject: &Subject, n: i32) -> Result<(Program, Vec<Call>)> {
     let mut program = Program::new(&*subject.isa)?;
     program.set_data((0..MEMORY_BYTES / 8).flat_map(|word| mix(word).to_le_bytes()).collect());
     // Tracing every instruction is slow.
     program.set_timeout(Duration::from_secs(120));
     let args = [DataValue::I64(DATA_ADDRESS as i64), DataValue::I32(n)];
-    let calls = compile_both(subject)?
-        .map(|code| Call::new(program.add(&subject.func, code), args.to_vec()));
+    let calls = compile_all(subject)?
+        .into_iter()
+        .map(|code| Call::new(program.add(&subject.func, code), args.to_vec()))
+        .collect();
     Ok((program, calls))
 }
 
-fn agree(stock: &Outcome, ours: &Outcome) -> Result<()> {
-    let same =
-        matches!((&stock.exit, &ours.exit), (Exit::Returned(a), Exit::Returned(b)) if a == b);
-    ensure!(same, "stock's code {}, and extfold's {}", stock.exit, ours.exit);
-    ensure!(stock.writes == ours.writes, "the backends' code leaves different memory");
+fn agree(round: &[Outcome]) -> Result<()> {
+    let stock = &round[0];
+    for (other, name) in round[1..].iter().zip(["extfold", "LLVM"]) {
+        let same =
+            matches!((&stock.exit, &other.exit), (Exit::Returned(a), Exit::Returned(b)) if a == b);
+        ensure!(same, "stock's code {}, and {name}'s {}", stock.exit, other.exit);
+        ensure!(stock.writes == other.writes, "stock's code and {name}'s leave different memory");
+    }
     Ok(())
 }
 
