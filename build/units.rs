@@ -11,21 +11,23 @@ pub const UNITS: &[(&str, &[&str])] = &[
     ("x64", &["prelude.isle", "clif.isle", "vector.isle", "lower", "x64"]),
 ];
 
-/// The files of a unit, in a fixed order.
+/// The files of a unit, in a fixed order. Those of a folder include those of its own folders.
 pub fn files(root: &Path, parts: &[&str]) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    for part in parts.iter().map(|part| root.join(part)) {
-        if part.is_dir() {
-            let mut inside = Vec::new();
-            for entry in fs::read_dir(part)? {
-                inside.push(entry?.path());
-            }
-            inside.retain(|path| path.extension().is_some_and(|suffix| suffix == "isle"));
-            inside.sort();
-            files.extend(inside);
-        } else {
-            files.push(part);
-        }
+    for part in parts {
+        collect(root.join(part), &mut files)?;
     }
     Ok(files)
+}
+
+fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    if path.is_dir() {
+        let inside = fs::read_dir(path)?.map(|entry| Ok(entry?.path()));
+        let mut inside = inside.collect::<io::Result<Vec<_>>>()?;
+        inside.sort();
+        inside.into_iter().try_for_each(|path| collect(path, files))?;
+    } else if path.extension().is_some_and(|suffix| suffix == "isle") {
+        files.push(path);
+    }
+    Ok(())
 }

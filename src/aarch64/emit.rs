@@ -25,7 +25,7 @@ impl Emitter<'_> {
         self.word(word.expect("the offset is within reach"));
     }
 
-    fn inst(&mut self, inst: Inst) {
+    pub fn inst(&mut self, inst: Inst) {
         self.word(encode::inst(inst));
     }
 
@@ -65,6 +65,7 @@ impl Emitter<'_> {
                 let label = self.0.constant((bits as u64).into(), size.bytes() as usize);
                 self.0.span(Span::Literal(size, dst), label);
             }
+            Inst::Vector(inst) => self.vector(frame, inst),
             Inst::LoadPair { dsts, mem, signed } => self.pair(frame, load(signed), dsts, mem),
             Inst::StorePair { srcs, mem } => self.pair(frame, Transfer::Store, srcs, mem),
             _ => self.inst(inst),
@@ -171,7 +172,7 @@ fn load(signed: bool) -> Transfer {
 }
 
 /// The base register of an operand, and the displacement from it.
-fn resolve(frame: &Frame, mem: Memory) -> (Reg, i64) {
+pub(super) fn resolve(frame: &Frame, mem: Memory) -> (Reg, i64) {
     match mem.base {
         Base::Reg(base) => (base, mem.disp.into()),
         Base::Frame(area) => (SP, i64::from(frame.offset(area)) + i64::from(mem.disp)),

@@ -17,11 +17,11 @@ pub(super) const TRAP: u32 = 0x0000_c11f;
 /// A call whose distance a relocation fills in.
 pub(super) const BL: u32 = 0x9400_0000;
 
-fn rd(reg: Reg) -> u32 {
+pub(super) fn rd(reg: Reg) -> u32 {
     u32::from(reg.encoding()) & 31
 }
 
-fn rn(reg: Reg) -> u32 {
+pub(super) fn rn(reg: Reg) -> u32 {
     rd(reg) << 5
 }
 
@@ -29,11 +29,11 @@ fn ra(reg: Reg) -> u32 {
     rd(reg) << 10
 }
 
-fn rm(reg: Reg) -> u32 {
+pub(super) fn rm(reg: Reg) -> u32 {
     rd(reg) << 16
 }
 
-fn rrr(dst: Reg, a: Reg, b: Reg) -> u32 {
+pub(super) fn rrr(dst: Reg, a: Reg, b: Reg) -> u32 {
     rm(b) | rn(a) | rd(dst)
 }
 
@@ -110,6 +110,7 @@ pub(super) fn inst(inst: Inst) -> u32 {
         Inst::Breakpoint => 0xd43e_0000,
         Inst::FloatCompareLoosely { .. }
         | Inst::FloatConstant { .. }
+        | Inst::Vector(_)
         | Inst::LoadPair { .. }
         | Inst::StorePair { .. } => unreachable!("the emitter expands {inst:?}"),
     }

@@ -8,6 +8,7 @@ use super::opcode::{
     AluOp, BinaryOp, Cc, ConvertOp, FloatBinaryOp, FloatUnaryOp, FusedOp, MultiplyOp, SelectOp,
     Shift, UnaryOp,
 };
+use super::vector::Vector;
 use crate::clif::Extension;
 use crate::machine::{Condition, Effects, Instruction, Memory, Reg, Size, Upper, Visitor};
 
@@ -41,6 +42,7 @@ pub(crate) enum Inst {
     /// An immediate if there is one, and otherwise a load from after the code.
     FloatConstant { size: Size, dst: Reg, bits: i64 },
     Convert { op: ConvertOp, int: Size, float: Size, dst: Reg, src: Reg },
+    Vector(Vector),
 
     /// `mem` is the first of the two neighbours. It has no index and cannot trap.
     LoadPair { dsts: [Reg; 2], mem: Memory, signed: bool },
@@ -121,6 +123,7 @@ impl Instruction for Inst {
         };
         match self {
             Self::Breakpoint => {}
+            Self::Vector(inst) => inst.operands(visitor),
             Self::FloatConstant { dst, .. } => visit(&mut [], Some(dst)),
             Self::Alu { dst, a: src, b: Operand::Immediate(_), .. }
             | Self::Unary { dst, src, .. }
@@ -165,6 +168,9 @@ impl Instruction for Inst {
             Self::FloatCompare { .. } | Self::FloatCompareLoosely { .. } => sets_flags(true),
             Self::LoadPair { .. } | Self::StorePair { .. } => {
                 Effects { accesses_memory: true, ..Effects::default() }
+            }
+            Self::Vector(mut inst) => {
+                Effects { accesses_memory: inst.memory().is_some(), ..Effects::default() }
             }
             _ => Effects::default(),
         }
@@ -215,6 +221,7 @@ impl Instruction for Inst {
                 dst,
                 ..
             } => (dst, size, Upper::UNKNOWN),
+            Self::Vector(inst) => return inst.upper(),
             _ => return None,
         };
         Some((dst, upper.written_as(size)))

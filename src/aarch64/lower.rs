@@ -9,6 +9,8 @@ use super::opcode::{
     AluOp, BinaryOp, Cc, ConvertOp, FloatBinaryOp, FloatUnaryOp, FusedOp, MultiplyOp, SelectOp,
     Shift, UnaryOp,
 };
+use super::vector::opcode::{ByLaneOp, LongOp, VectorBinaryOp, VectorShiftOp, VectorUnaryOp};
+use super::vector::{Motion, Old};
 use super::{AArch64, encode, immediate};
 use crate::clif::{Extension, include_rules};
 use crate::machine::{self, Lowering, Memory, Pair, Reg, Sinkable, Size};

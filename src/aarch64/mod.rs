@@ -13,6 +13,7 @@ mod pairs;
 mod span;
 #[cfg(test)]
 mod tests;
+mod vector;
 
 use cranelift_codegen::ir::{self, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -32,6 +33,8 @@ const UNSUPPORTED_SETTINGS: [&str; 3] = ["use_bti", "use_csdb", "sign_return_add
 #[derive(Clone, Debug)]
 pub(crate) struct AArch64 {
     is_pic: bool,
+    has_dotprod: bool,
+    has_i8mm: bool,
     unsupported_setting: Option<&'static str>,
 }
 
@@ -42,13 +45,18 @@ impl Target for AArch64 {
 
     const RETURN_ADDRESS_BYTES: u32 = 0;
     const CALLS_LIBM: bool = false;
+    const VECTORS: bool = true;
     const HALF_SAVED: PRegSet = abi::SAVED_FLOATS;
 
     fn new(isa: &dyn TargetIsa) -> Self {
-        let enabled = isa.isa_flags().into_iter().filter(|flag| flag.as_bool() == Some(true));
-        let unsupported_setting =
-            enabled.map(|flag| flag.name).find(|name| UNSUPPORTED_SETTINGS.contains(name));
-        Self { is_pic: isa.flags().is_pic(), unsupported_setting }
+        let flags = isa.isa_flags();
+        let has = |name| flags.iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
+        Self {
+            is_pic: isa.flags().is_pic(),
+            has_dotprod: has("has_dotprod"),
+            has_i8mm: has("has_i8mm"),
+            unsupported_setting: UNSUPPORTED_SETTINGS.into_iter().find(|&name| has(name)),
+        }
     }
 
     fn unsupported_setting(&self) -> Option<&'static str> {

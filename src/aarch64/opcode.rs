@@ -16,6 +16,7 @@ macro_rules! opcodes {
         }
     )*};
 }
+pub(super) use opcodes;
 
 opcodes! {
     /// In the form that takes a shifted register.

@@ -15,21 +15,21 @@ use super::inst::{Cond, Inst, Operand};
 use super::opcode::*;
 use crate::address::Index;
 use crate::clif::Extension;
-use crate::machine::Size::{S8, S16, S32, S64};
+use crate::machine::Size::{S8, S16, S32, S64, S128};
 use crate::machine::{Reg, Size};
 
-const fn int(number: usize) -> Reg {
+pub(super) const fn int(number: usize) -> Reg {
     Reg::physical(PReg::new(number, RegClass::Int))
 }
 
-const fn float(number: usize) -> Reg {
+pub(super) const fn float(number: usize) -> Reg {
     Reg::physical(PReg::new(number, RegClass::Float))
 }
 
 // All different, with the top bit of each field set in one set or the other.
 const INTS: [[Reg; 4]; 2] =
     [[int(1), int(30), int(7), int(20)], [int(30), int(2), int(25), int(11)]];
-const FLOATS: [[Reg; 4]; 2] =
+pub(super) const FLOATS: [[Reg; 4]; 2] =
     [[float(1), float(31), float(7), float(20)], [float(30), float(2), float(25), float(11)]];
 
 /// Each size with each set of registers.
@@ -37,11 +37,14 @@ fn forms(sets: [[Reg; 4]; 2]) -> impl Iterator<Item = (Size, [Reg; 4])> {
     [S32, S64].into_iter().flat_map(move |size| sets.map(|regs| (size, regs)))
 }
 
-fn name(size: Size, reg: Reg) -> String {
+pub(super) fn name(size: Size, reg: Reg) -> String {
     let prefix = match (reg.class(), size) {
         (RegClass::Int, S64) => 'x',
         (RegClass::Int, _) => 'w',
+        (_, S8) => 'b',
+        (_, S16) => 'h',
         (_, S64) => 'd',
+        (_, S128) => 'q',
         _ => 's',
     };
     match reg {
@@ -59,18 +62,19 @@ fn byte_vectors(lanes: u32, regs: &[Reg]) -> String {
     Vec::from_iter(regs.iter().map(|reg| format!("v{}.{lanes}b", reg.encoding()))).join(", ")
 }
 
-fn mnemonic(op: impl Debug) -> String {
+pub(super) fn mnemonic(op: impl Debug) -> String {
     format!("{op:?}").to_lowercase()
 }
 
-const EXTENSIONS: [(Extension, char); 2] = [(Extension::Zero, 'u'), (Extension::Sign, 's')];
+pub(super) const EXTENSIONS: [(Extension, char); 2] =
+    [(Extension::Zero, 'u'), (Extension::Sign, 's')];
 
 /// Lines of assembly, each with the word that the encoder gave for it.
 #[derive(Default)]
-struct Listing(Vec<(String, u32)>);
+pub(super) struct Listing(Vec<(String, u32)>);
 
 impl Listing {
-    fn word(&mut self, word: u32, text: impl Into<String>) {
+    pub fn word(&mut self, word: u32, text: impl Into<String>) {
         self.0.push((text.into(), word));
     }
 
@@ -78,7 +82,7 @@ impl Listing {
         self.word(encode::inst(inst), text);
     }
 
-    fn check(self) {
+    pub fn check(self) {
         let source: String = self.0.iter().flat_map(|(text, _)| [text, "\n"]).collect();
         let expected = assemble(&source);
         assert_eq!(expected.len(), self.0.len(), "llvm-mc encodes each line once");
@@ -88,11 +92,11 @@ impl Listing {
     }
 }
 
-fn assemble(source: &str) -> Vec<u32> {
+pub(super) fn assemble(source: &str) -> Vec<u32> {
     let versioned = (14..40).rev().map(|version| format!("llvm-mc-{version}"));
     let start = |program| {
         let mut command = Command::new(program);
-        command.args(["-triple=aarch64", "-show-encoding"]);
+        command.args(["-triple=aarch64", "-mattr=+dotprod,+i8mm", "-show-encoding"]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok()
     };
     let mut child = versioned.chain(["llvm-mc".into()]).find_map(start).expect(
@@ -275,6 +279,9 @@ fn memory_forms() {
         (S16, ints, vec![(Store, "strh"), (Load, "ldrh"), (LoadSigned, "ldrsh")]),
         (S32, ints, vec![(Store, "str"), (Load, "ldr"), (LoadSigned, "ldrsw")]),
         (S64, ints, vec![(Store, "str"), (Load, "ldr")]),
+        (S8, floats, vec![(Store, "str"), (Load, "ldr")]),
+        (S16, floats, vec![(Store, "str"), (Load, "ldr")]),
+        (S128, floats, vec![(Store, "str"), (Load, "ldr")]),
         (S32, floats, vec![(Store, "str"), (Load, "ldr")]),
         (S64, floats, vec![(Store, "str"), (Load, "ldr")]),
     ];
@@ -349,7 +356,7 @@ fn control_forms() {
         let wide = name(S64, reg);
         for distance in extremes(20) {
             listing.word(encode::adr(reg, distance), format!("adr {wide}, #{distance}"));
-            for dst in [reg, float(18)] {
+            for (size, dst) in [(size, reg), (size, float(18)), (S128, float(18))] {
                 let text = format!("ldr {}, #{distance}", name(size, dst));
                 listing.word(encode::literal(size, dst, distance), text);
             }

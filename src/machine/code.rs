@@ -21,7 +21,7 @@ pub(crate) struct Code<T: Target> {
     /// The most stack that a call needs for its arguments and results.
     pub outgoing_bytes: u32,
     pub spill_bytes: u32,
-    /// Whether some value fills all 16 bytes of a float register.
+    /// Whether some value may fill all 16 bytes of a float register.
     pub has_vectors: bool,
     /// The physical registers that the code changes, once they are allocated.
     pub written: PRegSet,

@@ -28,6 +28,8 @@ enum Fate {
     #[default]
     Plain,
     Extended(Extension),
+    /// A widening vector load whose one user does the widening.
+    Unwidened,
     Sunk,
 }
 
@@ -100,8 +102,17 @@ impl<T: Target> Lowering<'_, T> {
     pub fn asked_extension(&self, value: Value) -> Extension {
         match self.loads.fates[value] {
             Fate::Extended(ext) => ext,
-            Fate::Plain | Fate::Sunk => Extension::None,
+            Fate::Plain | Fate::Unwidened | Fate::Sunk => Extension::None,
         }
+    }
+
+    pub fn unwidened(&mut self, value: Value) -> Reg {
+        self.loads.fates[value] = Fate::Unwidened;
+        self.reg(value)
+    }
+
+    pub fn is_unwidened(&self, value: Value) -> Option<()> {
+        (self.loads.fates[value] == Fate::Unwidened).then_some(())
     }
 
     pub fn sinkable(&self, value: Value) -> Option<Sinkable> {

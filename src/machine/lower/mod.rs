@@ -97,8 +97,9 @@ pub(crate) fn lower<T: Target>(
     Ok(cx.code)
 }
 
+/// The rules for a short vector may use whole registers too.
 fn fills_vector(ty: Type) -> bool {
-    !ty.is_int() && ty.bytes() == 16
+    ty.is_vector() || ty.is_float() && ty.bytes() == 16
 }
 
 impl<T: Target> Lowering<'_, T> {
