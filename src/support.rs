@@ -3,16 +3,13 @@
 //! Whatever opcode, type, convention or setting the backend does not honour is named here. Nothing
 //! is ignored.
 
-use cranelift_codegen::ir::types::{F32, F64};
-use cranelift_codegen::ir::{
-    ArgumentPurpose, Function, Inst, InstructionData, Opcode, Signature, Type,
-};
+use cranelift_codegen::ir::types::{F32, F64, I64};
+use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Inst, Opcode, Signature, Type};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
-use target_lexicon::OperatingSystem;
 
 use crate::Fallback;
 use crate::clif::is_word;
-use crate::machine::Target;
+use crate::machine::{Convention, StackLimit, Target};
 
 pub(crate) fn check<T: Target>(
     target: &T,
@@ -51,38 +48,41 @@ fn refuse_if(unsupported: bool, what: &str) -> Verdict {
 
 impl<T: Target> Support<'_, T> {
     fn function(&self) -> Verdict {
-        let (func, flags) = (self.func, self.isa.flags());
-        if let Some(setting) = self.target.unsupported_setting() {
-            return Err(format!("the setting `{setting}`"));
-        }
-        refuse_if(self.isa.triple().operating_system == OperatingSystem::Windows, "Windows")?;
-        refuse_if(flags.enable_probestack(), "the setting `enable_probestack`")?;
-        refuse_if(flags.enable_pinned_reg(), "the setting `enable_pinned_reg`")?;
-        refuse_if(flags.enable_compact_unwind_abi(), "the setting `enable_compact_unwind_abi`")?;
-        refuse_if(func.stack_limit.is_some(), "`stack_limit`")?;
+        let func = self.func;
         refuse_if(func.dfg.values_labels.is_some(), "value labels")?;
-        refuse_if(!func.debug_tags.is_empty(), "debug tags")?;
         refuse_if(!func.dynamic_stack_slots.is_empty(), "dynamic stack slots")?;
         refuse_if(func.layout.entry_block().is_none(), "a function with no blocks")?;
-        self.signature(&func.signature)
+        let convention = self.signature(&func.signature)?;
+        refuse_if(
+            func.stack_limit.is_some() && StackLimit::of(func, &convention).is_none(),
+            "a `stack_limit` that is not loaded from a `vmctx` in a register",
+        )
     }
 
-    fn signature(&self, signature: &Signature) -> Verdict {
+    /// Apart from `winch`, stock Cranelift refuses these too, in its own words.
+    fn signature(&self, signature: &Signature) -> Result<Convention, String> {
         let call_conv = signature.call_conv;
         let Some(convention) = self.target.convention(call_conv) else {
             return Err(format!("the `{call_conv}` calling convention"));
         };
         for param in signature.params.iter().chain(&signature.returns) {
             check_type::<T>(param.value_type)?;
-            let plain =
-                matches!(param.purpose, ArgumentPurpose::Normal | ArgumentPurpose::VMContext);
-            refuse_if(!plain, "struct arguments and returns")?;
+            if let ArgumentPurpose::StructArgument(len) = param.purpose {
+                refuse_if(len % 8 != 0, "a struct argument that is not whole words")?;
+                refuse_if(!T::STRUCT_ARGUMENTS, "struct arguments on this target")?;
+            }
+            refuse_if(is_struct(param) && param.value_type != I64, "a struct without a pointer")?;
         }
+        let has_sret = signature.uses_special_param(ArgumentPurpose::StructReturn);
+        refuse_if(has_sret && !signature.returns.is_empty(), "results beside an `sret`")?;
+        refuse_if(signature.returns.iter().any(is_struct), "a struct among the results")?;
+        refuse_if(convention.exceeds_limit(signature), "so many arguments or results")?;
         refuse_if(
             !self.isa.flags().enable_multi_ret_implicit_sret()
                 && convention.returns_on_stack(signature),
             "more results than registers without `enable_multi_ret_implicit_sret`",
-        )
+        )?;
+        Ok(convention)
     }
 
     fn inst(&self, inst: Inst) -> Verdict {
@@ -95,15 +95,19 @@ impl<T: Target> Support<'_, T> {
         for &result in dfg.inst_results(inst) {
             check_type::<T>(dfg.value_type(result))?;
         }
+        let mut copies_struct = false;
         if op.is_call() {
-            self.signature(&dfg.signatures[dfg.call_signature(inst).expect("it is a call")])?;
+            let signature = &dfg.signatures[dfg.call_signature(inst).expect("it is a call")];
+            self.signature(signature)?;
+            copies_struct = signature.params.iter().any(is_struct);
             refuse_if(dfg.user_stack_map_entries(inst).is_some(), "stack maps")?;
-            if let InstructionData::Call { func_ref, .. } = dfg.insts[inst] {
-                refuse_if(dfg.ext_funcs[func_ref].patchable, "patchable calls")?;
-            }
         }
+        refuse_if(
+            op == TlsValue && self.target.thread_local(flags.tls_model()).is_none(),
+            "this `tls_model`",
+        )?;
         let may_call_libm = matches!(op, Ceil | Floor | Trunc | Nearest | Fma);
-        if may_call_libm && T::CALLS_LIBM {
+        if copies_struct || may_call_libm && T::CALLS_LIBM {
             self.signature(&Signature::new(CallConv::for_libcall(
                 flags,
                 self.isa.default_call_conv(),
@@ -119,6 +123,10 @@ impl<T: Target> Support<'_, T> {
     }
 }
 
+fn is_struct(param: &AbiParam) -> bool {
+    matches!(param.purpose, ArgumentPurpose::StructArgument(_) | ArgumentPurpose::StructReturn)
+}
+
 fn check_type<T: Target>(ty: Type) -> Verdict {
     if T::VECTORS && ty.is_vector() && ty.bits() <= 128 {
         return Ok(());
@@ -132,6 +140,8 @@ fn is_lowered(op: Opcode) -> bool {
     matches!(
         op,
         Jump | Brif | BrTable | Return | Call | CallIndirect | FuncAddr | SymbolValue | StackAddr
+        | ReturnCall | ReturnCallIndirect | TlsValue | GetPinnedReg | SetPinnedReg | SequencePoint
+        | GetFramePointer | GetStackPointer | GetReturnAddress
         | Debugtrap | Trap | Trapz | Trapnz | Nop
         | Load | Uload8 | Sload8 | Uload16 | Sload16 | Uload32 | Sload32
         | Store | Istore8 | Istore16 | Istore32

@@ -3,9 +3,12 @@
 //! Never allocated: x16 and x17, which one instruction's expansion may use and a linker's veneer
 //! may change; x18, which is the platform's; and x29 and x30, the frame record.
 
+use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::settings::TlsModel;
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
-use crate::machine::{Convention, Reg};
+use super::AArch64;
+use crate::machine::{Convention, Pairs, Placement, Reg, Slots};
 
 const fn x(number: usize) -> PReg {
     PReg::new(number, RegClass::Int)
@@ -15,6 +18,8 @@ const fn v(number: usize) -> PReg {
     PReg::new(number, RegClass::Float)
 }
 
+pub(super) const X0: PReg = x(0);
+pub(super) const PINNED: PReg = x(21);
 pub(super) const SCRATCH: Reg = Reg::physical(x(16));
 pub(super) const SECOND_SCRATCH: Reg = Reg::physical(x(17));
 pub(super) const FP: Reg = Reg::physical(x(29));
@@ -42,21 +47,52 @@ pub(super) const SAVED_FLOATS: PRegSet = with(NONE, RegClass::Float, 8, 15);
 const INT_ARGS: &[PReg] = &[x(0), x(1), x(2), x(3), x(4), x(5), x(6), x(7)];
 const FLOAT_ARGS: &[PReg] = &[v(0), v(1), v(2), v(3), v(4), v(5), v(6), v(7)];
 
-pub(super) const AAPCS: Convention = Convention {
-    int_args: INT_ARGS,
-    float_args: FLOAT_ARGS,
-    int_results: INT_ARGS,
-    float_results: FLOAT_ARGS,
-    return_area: x(8),
-    clobbers: with(VOLATILE_FLOATS, RegClass::Int, 0, 15),
-    callee_saved: with(SAVED_FLOATS, RegClass::Int, 19, 28),
-};
+/// Points to results in memory, whether a signature asks for that or they do not fit.
+const INDIRECT_RESULT: PReg = x(8);
 
-pub(super) fn allocatable() -> MachineEnv {
-    MachineEnv {
-        preferred_regs_by_class: [VOLATILE_INTS, VOLATILE_FLOATS, NONE],
-        non_preferred_regs_by_class: [SAVED_INTS, SAVED_FLOATS, NONE],
-        scratch_by_class: [None; 3],
-        fixed_stack_slots: Vec::new(),
+pub(super) fn convention(target: &AArch64, call_conv: CallConv) -> Option<Convention> {
+    let struct_return = Some(INDIRECT_RESULT);
+    let standard = Placement { struct_return, ..Placement::new(INT_ARGS, FLOAT_ARGS, Pairs::Even) };
+    let (mut args, mut results) = (standard, standard);
+    let mut clobbers = VOLATILE_INTS | VOLATILE_FLOATS;
+    match call_conv {
+        CallConv::SystemV | CallConv::Fast | CallConv::WindowsFastcall => {}
+        CallConv::Tail => (args.ints, results.ints) = (&INT_ARGS[2..], &INT_ARGS[2..]),
+        CallConv::PreserveAll => clobbers = NONE,
+        CallConv::AppleAarch64 => {
+            args = Placement { pairs: Pairs::Together, slots: Slots::Packed, ..standard };
+            results = Placement { slots: Slots::PackedUnlessExtended, ..args };
+        }
+        CallConv::Probestack | CallConv::Winch => return None,
+    }
+    Some(Convention {
+        args,
+        results,
+        return_area: INDIRECT_RESULT,
+        callee_pops: call_conv == CallConv::Tail,
+        clobbers,
+        callee_saved: allocatable(target) & clobbers.invert(),
+    })
+}
+
+fn allocatable(target: &AArch64) -> PRegSet {
+    let mut all = VOLATILE_INTS | SAVED_INTS | VOLATILE_FLOATS | SAVED_FLOATS;
+    if target.pins_register {
+        all.remove(PINNED);
+    }
+    all
+}
+
+/// The conventions agree on which registers are cheap, or else find none so.
+pub(super) fn registers(target: &AArch64) -> MachineEnv {
+    convention(target, CallConv::SystemV).expect("it is supported").registers(allocatable(target))
+}
+
+/// The function in an ELF descriptor keeps every register but its result.
+pub(super) fn thread_local(model: TlsModel) -> Option<(PReg, PRegSet)> {
+    match model {
+        TlsModel::ElfGd => Some((X0, NONE)),
+        TlsModel::Macho => Some((X0, VOLATILE_INTS | VOLATILE_FLOATS)),
+        TlsModel::Coff | TlsModel::None => None,
     }
 }

@@ -3,7 +3,7 @@
 
 use cranelift_codegen::binemit::Reloc;
 
-use super::abi::{SCRATCH, SP, ZR};
+use super::abi::{PINNED, SCRATCH, SP, ZR};
 use super::encode::{self, Offset, Transfer};
 use super::inst::{Inst, Operand};
 use super::opcode::{AluOp, Cc};
@@ -11,7 +11,7 @@ use super::span::Span;
 use super::{AArch64, immediate};
 use crate::address::Index;
 use crate::clif::Extension;
-use crate::machine::{Assembly, Base, Callee, Frame, Label, Memory, Op, Reg, Size, Symbol};
+use crate::machine::{Assembly, Base, Frame, Label, Memory, Op, Reg, Size, Symbol};
 
 pub(super) struct Emitter<'a>(pub &'a mut Assembly<Span>);
 
@@ -42,8 +42,10 @@ impl Emitter<'_> {
                 self.add(dst, base, offset);
             }
             Op::Symbol { dst, ref symbol } => self.symbol(dst, symbol, target.is_pic),
-            Op::Arguments(_) => {}
-            Op::Call(ref call) => self.call(&call.callee),
+            Op::Arguments(_) | Op::Marker(_) => {}
+            Op::Call(ref call) => self.call(call),
+            Op::Get { dst, what } => self.get(target, dst, what),
+            Op::SetPinned { src } => self.word(encode::copy(Reg::physical(PINNED), src)),
             Op::TrapIf { cond, code } => {
                 let label = self.0.trap_label(code);
                 self.0.span(Span::Branch(cond), label);
@@ -72,7 +74,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn constant(&mut self, dst: Reg, value: i64) {
+    pub fn constant(&mut self, dst: Reg, value: i64) {
         for step in immediate::steps(value) {
             self.word(encode::step(dst, step));
         }
@@ -99,7 +101,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn access(&mut self, frame: &Frame, how: Transfer, reg: Reg, mem: Memory) {
+    pub fn access(&mut self, frame: &Frame, how: Transfer, reg: Reg, mem: Memory) {
         let (base, offset) = resolve(frame, mem);
         let at = match mem.index {
             Some(index) => Offset::Index(index),
@@ -145,17 +147,6 @@ impl Emitter<'_> {
             self.0.reloc(Reloc::Abs8, name, offset);
             self.0.put(&[0; 8]);
         }
-    }
-
-    fn call(&mut self, callee: &Callee) {
-        match callee {
-            Callee::Near(name) => {
-                self.0.reloc(Reloc::Arm64Call, name, 0);
-                self.word(encode::BL);
-            }
-            Callee::Reg(target) => self.word(encode::call_to(*target)),
-        }
-        self.0.call_site();
     }
 
     pub fn table(&mut self, table: Label, index: Reg, [base, entry]: [Reg; 2]) {

@@ -107,6 +107,7 @@ pub(super) fn inst(inst: Inst) -> u32 {
         Inst::Convert { op, int, float, dst, src } => {
             op as u32 | sf(int) | ftype(float) | rn(src) | rd(dst)
         }
+        Inst::Csdb => super::protection::CSDB,
         Inst::Breakpoint => 0xd43e_0000,
         Inst::FloatCompareLoosely { .. }
         | Inst::FloatConstant { .. }

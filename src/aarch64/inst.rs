@@ -48,6 +48,7 @@ pub(crate) enum Inst {
     LoadPair { dsts: [Reg; 2], mem: Memory, signed: bool },
     StorePair { srcs: [Reg; 2], mem: Memory },
     Breakpoint,
+    Csdb,
 }
 
 /// The second operand of an [`Inst::Alu`].
@@ -122,7 +123,7 @@ impl Instruction for Inst {
             dst.into_iter().for_each(|reg| visitor.write(reg));
         };
         match self {
-            Self::Breakpoint => {}
+            Self::Breakpoint | Self::Csdb => {}
             Self::Vector(inst) => inst.operands(visitor),
             Self::FloatConstant { dst, .. } => visit(&mut [], Some(dst)),
             Self::Alu { dst, a: src, b: Operand::Immediate(_), .. }

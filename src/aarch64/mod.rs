@@ -1,6 +1,7 @@
 //! The AArch64 target.
 
 mod abi;
+mod calls;
 mod emit;
 mod encode;
 mod flags;
@@ -10,6 +11,7 @@ mod inst;
 mod lower;
 mod opcode;
 mod pairs;
+mod protection;
 mod span;
 #[cfg(test)]
 mod tests;
@@ -17,25 +19,28 @@ mod vector;
 
 use cranelift_codegen::ir::{self, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_codegen::settings::TlsModel;
 use regalloc2::{MachineEnv, PReg, PRegSet};
+use target_lexicon::OperatingSystem;
 
 use crate::address::Shape;
 use crate::machine::{
-    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, Target,
+    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, TailCall, Target,
 };
 use emit::Emitter;
 use inst::{Cond, Inst};
+use protection::{Landing, Protection};
 use span::Span;
-
-/// The settings that ask for instructions which this target does not emit.
-const UNSUPPORTED_SETTINGS: [&str; 3] = ["use_bti", "use_csdb", "sign_return_address"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct AArch64 {
     is_pic: bool,
     has_dotprod: bool,
     has_i8mm: bool,
-    unsupported_setting: Option<&'static str>,
+    is_windows: bool,
+    compact_unwind: bool,
+    pins_register: bool,
+    protection: Protection,
 }
 
 impl Target for AArch64 {
@@ -44,31 +49,40 @@ impl Target for AArch64 {
     type Span = Span;
 
     const RETURN_ADDRESS_BYTES: u32 = 0;
+    const TAIL_CALLEE: PReg = abi::X0;
+    const STRUCT_ARGUMENTS: bool = false;
     const CALLS_LIBM: bool = false;
     const VECTORS: bool = true;
     const HALF_SAVED: PRegSet = abi::SAVED_FLOATS;
 
     fn new(isa: &dyn TargetIsa) -> Self {
-        let flags = isa.isa_flags();
-        let has = |name| flags.iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
+        let (flags, features) = (isa.flags(), isa.isa_flags());
+        let has = |name| features.iter().any(|it| it.name == name && it.as_bool() == Some(true));
         Self {
-            is_pic: isa.flags().is_pic(),
+            is_pic: flags.is_pic(),
             has_dotprod: has("has_dotprod"),
             has_i8mm: has("has_i8mm"),
-            unsupported_setting: UNSUPPORTED_SETTINGS.into_iter().find(|&name| has(name)),
+            is_windows: isa.triple().operating_system == OperatingSystem::Windows,
+            compact_unwind: flags.enable_compact_unwind_abi(),
+            pins_register: flags.enable_pinned_reg(),
+            protection: Protection::new(flags, has),
         }
     }
 
-    fn unsupported_setting(&self) -> Option<&'static str> {
-        self.unsupported_setting
-    }
-
     fn convention(&self, call_conv: CallConv) -> Option<Convention> {
-        matches!(call_conv, CallConv::SystemV | CallConv::Fast).then_some(abi::AAPCS)
+        abi::convention(self, call_conv)
     }
 
-    fn registers(&self) -> MachineEnv {
-        abi::allocatable()
+    fn registers(&self, _: CallConv) -> MachineEnv {
+        abi::registers(self)
+    }
+
+    fn thread_local(&self, model: TlsModel) -> Option<(PReg, PRegSet)> {
+        abi::thread_local(model)
+    }
+
+    fn speculation_barrier(&self) -> Option<Inst> {
+        self.protection.csdb.then_some(Inst::Csdb)
     }
 
     fn encodes(&self, shape: Shape, size: Size) -> bool {
@@ -102,16 +116,24 @@ impl Target for AArch64 {
         pairs::pair_spills(code);
     }
 
-    fn saved_bytes(&self, saved: &[PReg]) -> u32 {
-        frame::saved_bytes(saved)
+    fn saves(&self, call_conv: CallConv, changed: PRegSet) -> (PRegSet, u32) {
+        self.plan_saves(call_conv, changed)
     }
 
     fn emit_prologue(&self, asm: &mut Assembly<Span>, frame: &Frame) {
-        Emitter(asm).prologue(frame);
+        Emitter(asm).prologue(self, frame);
     }
 
     fn emit_return(&self, asm: &mut Assembly<Span>, frame: &Frame) {
-        Emitter(asm).epilogue(frame);
+        Emitter(asm).epilogue(self, frame);
+    }
+
+    fn emit_tail_call(&self, asm: &mut Assembly<Span>, frame: &Frame, call: &TailCall) {
+        Emitter(asm).tail_call(self, frame, call);
+    }
+
+    fn emit_landing(&self, asm: &mut Assembly<Span>) {
+        Emitter(asm).landing(self, Landing::Jump);
     }
 
     fn emit_op(&self, asm: &mut Assembly<Span>, frame: &Frame, op: &Op<Self>) {
@@ -127,6 +149,9 @@ impl Target for AArch64 {
     }
 
     fn emit_table(&self, asm: &mut Assembly<Span>, table: Label, index: Reg, temps: [Reg; 2]) {
+        if self.protection.csdb_in_tables {
+            Emitter(asm).word(protection::CSDB);
+        }
         Emitter(asm).table(table, index, temps);
     }
 

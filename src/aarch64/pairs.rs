@@ -6,7 +6,7 @@
 
 use super::inst::Inst;
 use super::{AArch64, immediate};
-use crate::machine::{Area, Base, Code, Memory, Op, Reg, Size};
+use crate::machine::{Area, Base, Code, Marker, Memory, Op, Reg, Size};
 
 /// How many instructions apart the two may be. It bounds the work, and how much longer a register
 /// lives.
@@ -96,7 +96,8 @@ impl Single {
             Op::Store { mem, .. } => (mem, 1, true),
             Op::Target(Inst::LoadPair { mem, .. }) => (mem, 2, false),
             Op::Target(Inst::StorePair { mem, .. }) => (mem, 2, true),
-            Op::Call(_) | Op::TrapIf { .. } | Op::Target(Inst::Breakpoint) => return false,
+            Op::Call(_) | Op::TrapIf { .. } | Op::Marker(Marker::SequencePoint) => return false,
+            Op::Target(Inst::Breakpoint | Inst::Csdb) => return false,
             _ => return !op.effects().accesses_memory,
         };
         mem.trap.is_none() && (!(stores || self.stores) || self.is_apart_from(mem, count))

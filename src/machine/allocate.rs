@@ -24,7 +24,7 @@ pub(crate) fn allocate<T: Target>(
         return Err(CodegenError::CodeTooLarge);
     }
     let problem = Problem::of(code);
-    let registers = target.registers();
+    let registers = target.registers(code.call_conv);
     let options = RegallocOptions {
         verbose_log: flags.regalloc_verbose_logs(),
         validate_ssa: flags.regalloc_checker(),
@@ -234,11 +234,12 @@ fn apply<T: Target>(code: &mut Code<T>, output: &Output) -> Result<(), CodegenEr
         old.append(&mut block.insts);
         for mut inst in old.drain(..) {
             applier.edits(InstPosition::Before, &mut block.insts);
-            inst.op.operands(&mut applier.assigner());
-            if let Op::Call(call) = &inst.op {
-                applier.written.union_from(call.clobbers);
-            }
+            // An argument is in its register already.
             if !matches!(inst.op, Op::Arguments(_)) {
+                inst.op.operands(&mut applier.assigner());
+                if let Op::Call(call) = &inst.op {
+                    applier.written.union_from(call.clobbers);
+                }
                 block.insts.push(inst);
             }
             applier.edits(InstPosition::After, &mut block.insts);

@@ -3,10 +3,11 @@
 //! Fixed bytes are stored as they come. Between them lie gaps: instructions whose length depends on
 //! a distance, and padding. A position is therefore a count of fixed bytes and a count of gaps.
 
-use cranelift_codegen::CodegenError;
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::ir::{ExternalName, RelSourceLoc, TrapCode};
+use cranelift_codegen::ir::{ExternalName, Inst, RelSourceLoc, TrapCode};
 use cranelift_codegen::isa::unwind::UnwindInst;
+use cranelift_codegen::packed_option::PackedOption;
+use cranelift_codegen::{CodegenError, MachDebugTagPos};
 use rustc_hash::FxHashMap;
 
 /// After this many rounds of lengthening, every span is made long, which keeps the work linear.
@@ -40,6 +41,10 @@ pub(super) enum Record {
         addend: i64,
     },
     CallSite,
+    /// The last so many bytes may be replaced with no-ops.
+    Patchable(u32),
+    /// Those of the instruction.
+    DebugTags(MachDebugTagPos, Inst),
     Unwind(UnwindInst),
     /// The source location from here on.
     Source(RelSourceLoc),
@@ -190,9 +195,29 @@ impl<S: Span> Assembly<S> {
         self.records.push((at, Record::Reloc { kind, name: name.clone(), addend }));
     }
 
-    /// The last instruction was a call.
-    pub fn call_site(&mut self) {
+    /// The last instruction was a call, with the debug tags of `tagged`.
+    pub fn call_site(&mut self, tagged: PackedOption<Inst>) {
         self.record(Record::CallSite);
+        if let Some(inst) = tagged.expand() {
+            self.record(Record::DebugTags(MachDebugTagPos::Post, inst));
+        }
+    }
+
+    /// What follows has the debug tags of `tagged`.
+    pub(super) fn debug_tags(&mut self, tagged: PackedOption<Inst>) {
+        if let Some(inst) = tagged.expand() {
+            self.record(Record::DebugTags(MachDebugTagPos::Pre, inst));
+        }
+    }
+
+    /// How many bytes have been put.
+    pub fn fixed_len(&self) -> u32 {
+        self.here().bytes
+    }
+
+    /// The embedder may replace with no-ops what was put since [`Self::fixed_len`] was `start`.
+    pub fn patchable_since(&mut self, start: u32) {
+        self.record(Record::Patchable(self.fixed_len() - start));
     }
 
     /// The last instruction took this step of the prologue.

@@ -1,14 +1,17 @@
 //! Wraps finished bytes as Cranelift's `CompiledCode`.
 //!
 //! This is the only module that touches `MachBuffer`, whose interface changes between Cranelift's
-//! releases. Labels are resolved by now, so the buffer only stores, and its instruction type does
-//! not matter.
+//! releases. Labels are resolved by now, so the buffer only stores, and its instruction type
+//! matters only for the no-ops that it offers.
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::{TargetIsa, x64};
-use cranelift_codegen::{CompiledCode, MachBuffer, MachBufferFrameLayout, VCodeConstants};
+use cranelift_codegen::isa::{TargetIsa, aarch64, x64};
+use cranelift_codegen::{
+    CompiledCode, MachBuffer, MachBufferFrameLayout, MachInst, VCodeConstants,
+};
+use target_lexicon::Architecture;
 
 use super::assembly::{Assembled, Record};
 use super::{Area, Frame};
@@ -32,6 +35,11 @@ pub(super) fn package(
             Record::Trap(code) => buffer.add_trap(code),
             Record::Reloc { kind, name, addend } => buffer.add_reloc(kind, &name, addend),
             Record::CallSite => buffer.add_call_site(),
+            Record::Patchable(len) => buffer.add_patchable_call_site(len),
+            Record::DebugTags(position, inst) => match func.debug_tags.get(inst) {
+                [] => {}
+                tags => buffer.push_debug_tags(position, tags),
+            },
             Record::Unwind(step) => buffer.add_unwind(step),
             Record::Source(loc) => {
                 if std::mem::replace(&mut in_source, !loc.is_default()) {
@@ -53,7 +61,10 @@ pub(super) fn package(
     }
     buffer.set_frame_layout(layout);
 
-    let buffer = buffer.finish(&VCodeConstants::default(), &mut ControlPlane::default());
+    let mut buffer = buffer.finish(&VCodeConstants::default(), &mut ControlPlane::default());
+    if let Architecture::Aarch64(_) = isa.triple().architecture {
+        buffer.nop_units = aarch64::inst::Inst::gen_nop_units();
+    }
     CompiledCode {
         buffer: buffer.apply_base_srcloc(func.params.base_srcloc()),
         vcode: None,

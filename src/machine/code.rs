@@ -6,7 +6,9 @@
 use std::fmt;
 
 use cranelift_codegen::ir::{self, ExternalName, TrapCode};
+use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::packed_option::PackedOption;
+use cranelift_codegen::settings::TlsModel;
 use regalloc2::{PReg, PRegSet, RegClass};
 use smallvec::SmallVec;
 
@@ -16,6 +18,7 @@ use crate::clif::Extension;
 pub(crate) struct Code<T: Target> {
     /// In allocation order. The first is the entry.
     pub blocks: Vec<Block<T>>,
+    pub call_conv: CallConv,
     /// How many virtual registers there are.
     pub num_regs: usize,
     /// The most stack that a call needs for its arguments and results.
@@ -79,7 +82,7 @@ pub(crate) enum Op<T: Target> {
         src: Reg,
         mem: Memory,
     },
-    /// The address of an operand in the frame.
+    /// The address of an operand that has no index.
     Address {
         dst: Reg,
         mem: Memory,
@@ -96,6 +99,30 @@ pub(crate) enum Op<T: Target> {
         cond: T::Cond,
         code: TrapCode,
     },
+    Get {
+        dst: Reg,
+        what: Special,
+    },
+    SetPinned {
+        src: Reg,
+    },
+    Marker(Marker),
+}
+
+/// What a function can read without being given it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Special {
+    FramePointer,
+    StackPointer,
+    ReturnAddress,
+    Pinned,
+}
+
+/// Something for debuggers, which emits nothing.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Marker {
+    /// Has the debug tags of its origin. No effect moves past it.
+    SequencePoint,
 }
 
 /// How a block ends.
@@ -112,6 +139,7 @@ pub(crate) enum Exit<T: Target> {
         entries: Box<[u32]>,
     },
     Return(Box<[Fixed]>),
+    TailCall(Box<TailCall>),
     Trap(TrapCode),
 }
 
@@ -133,19 +161,47 @@ pub(crate) struct Call {
     pub results: SmallVec<[Fixed; 2]>,
     /// What the callee may change besides its results.
     pub clobbers: PRegSet,
+    /// The stack that the callee gives up, and that is taken back at once.
+    pub popped: u32,
+    /// Whether the embedder may replace the call with no-ops.
+    pub patchable: bool,
+    /// The instruction whose debug tags describe the return address.
+    pub tagged: PackedOption<ir::Inst>,
+}
+
+impl Call {
+    /// A call that passes nothing, returns nothing and changes nothing.
+    pub fn new(callee: Callee) -> Self {
+        let (args, results, clobbers) = (SmallVec::new(), SmallVec::new(), PRegSet::empty());
+        Self { callee, args, results, clobbers, popped: 0, patchable: false, tagged: None.into() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct TailCall {
+    pub callee: Callee,
+    pub args: SmallVec<[Fixed; 6]>,
+    /// The callee's stack arguments, which are in place already.
+    pub stack_bytes: u32,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Callee {
     Near(ExternalName),
     Reg(Reg),
+    /// The platform's way to find this thread's copy of a variable.
+    ThreadLocal(TlsModel, ExternalName),
 }
 
 impl<T: Target> Op<T> {
     pub fn operands(&mut self, visitor: &mut impl Visitor) {
         match self {
             Self::Target(inst) => inst.operands(visitor),
-            Self::Constant { dst, .. } | Self::Symbol { dst, .. } => visitor.write(dst),
+            Self::Constant { dst, .. } | Self::Symbol { dst, .. } | Self::Get { dst, .. } => {
+                visitor.write(dst)
+            }
+            Self::SetPinned { src } => visitor.read(src),
+            Self::Marker(_) => {}
             Self::Move { dst, src } | Self::Extend { dst, src, .. } => {
                 visitor.read(src);
                 visitor.write(dst);
@@ -213,6 +269,12 @@ impl<T: Target> Exit<T> {
                 visitor.write(second);
             }
             Self::Return(results) => visit_fixed(results, Role::ReadFrom, visitor),
+            Self::TailCall(call) => {
+                if let Callee::Reg(callee) = &mut call.callee {
+                    visitor.visit(callee, Role::ReadFrom(T::TAIL_CALLEE));
+                }
+                visit_fixed(&mut call.args, Role::ReadFrom, visitor);
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use cranelift_codegen::{CodegenError, CompiledCode};
 
 use super::buffer::package;
 use super::code::{Block, Exit};
-use super::{Assembly, Code, Condition, Frame, Label, Target};
+use super::{Assembly, Code, Condition, Frame, Label, Marker, Op, Target};
 
 /// The most that `bb_padding_log2_minus_one`, a setting for testing long branches, adds in all.
 const MAX_PADDING_BYTES: usize = 64 << 20;
@@ -28,6 +28,11 @@ pub(crate) fn emit<T: Target>(
         log2 => vec![0; (1usize << (log2 - 1).min(30)).min(MAX_PADDING_BYTES / layout.len()) & !3],
     };
 
+    let mut is_table_target = vec![false; code.blocks.len()];
+    for block in code.blocks.iter().filter(|block| matches!(block.exit, Exit::Table { .. })) {
+        block.succs.iter().for_each(|&succ| is_table_target[succ as usize] = true);
+    }
+
     let mut asm = Assembly::new(code.blocks.len(), 4 * code.num_regs);
     for (position, &index) in layout.iter().enumerate() {
         let block = &code.blocks[index as usize];
@@ -35,8 +40,14 @@ pub(crate) fn emit<T: Target>(
         if position == 0 {
             target.emit_prologue(&mut asm, frame);
         }
+        if is_table_target[index as usize] {
+            target.emit_landing(&mut asm);
+        }
         for inst in &block.insts {
             asm.source(loc(inst.origin));
+            if let Op::Marker(Marker::SequencePoint) = inst.op {
+                asm.debug_tags(inst.origin);
+            }
             target.emit_op(&mut asm, frame, &inst.op);
         }
         asm.source(loc(block.exit_origin));
@@ -87,6 +98,10 @@ fn emit_exit<T: Target>(
             target.emit_table(asm, table, *index, *temps);
         }
         (Exit::Return(_), _) => target.emit_return(asm, frame),
+        (Exit::TailCall(call), _) => {
+            asm.debug_tags(block.exit_origin);
+            target.emit_tail_call(asm, frame, call);
+        }
         (&Exit::Trap(code), _) => {
             asm.trap(code);
             target.emit_trap(asm);

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! incoming arguments
+//! room for the further arguments of tail calls
 //! return address, caller's frame pointer    the record; the frame pointer points here
 //! saved registers
 //! stack slots
@@ -15,30 +16,67 @@
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, StackSlot};
+use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::Flags;
 use regalloc2::PReg;
 use smallvec::SmallVec;
 
-use super::{Area, Code, Op, Target};
+use super::{Area, Code, Exit, Guards, Op, Special, Target};
 
 /// The largest frame. It leaves room in 32 bits for the arguments above it.
 const MAX_FRAME_BYTES: u64 = 1 << 30;
-const RECORD_BYTES: u32 = 16;
+pub(crate) const RECORD_BYTES: u32 = 16;
 
 pub(crate) struct Frame {
+    pub call_conv: CallConv,
     pub has_record: bool,
-    /// The callee-saved registers that the function changes, integers first, in ascending order.
+    /// The callee-saved registers that the prologue saves, integers first, in ascending order.
     pub saved: SmallVec<[PReg; 16]>,
     /// The stack that they take, directly below the record.
     pub saved_bytes: u32,
     /// From the stack pointer up to the record. A multiple of 16, unless it is just `saved_bytes`
     /// in a function that calls nothing.
     pub size: u32,
+    /// How far the prologue moves the record down, to make room for the arguments of tail calls.
+    pub growth: u32,
+    /// The stack above the record that a return gives up: that room, and the arguments.
+    pub popped: u32,
+    /// What the prologue does between making the record and making the rest.
+    pub guards: Guards,
     /// Whether the prologue records its steps for unwinders.
     pub unwind_info: bool,
     incoming: u32,
     spills: u32,
     slots: SecondaryMap<StackSlot, u32>,
+}
+
+/// What the code asks of the frame besides room.
+#[derive(Default)]
+struct Needs {
+    calls: bool,
+    /// It reads the frame pointer, the stack pointer or the return address.
+    inspects: bool,
+    /// The most stack arguments of any tail call, if there is one.
+    tail_call_bytes: Option<u32>,
+}
+
+impl Needs {
+    fn of<T: Target>(code: &Code<T>) -> Self {
+        let mut needs = Self::default();
+        for block in &code.blocks {
+            for inst in &block.insts {
+                match inst.op {
+                    Op::Call(_) => needs.calls = true,
+                    Op::Get { what, .. } => needs.inspects |= what != Special::Pinned,
+                    _ => {}
+                }
+            }
+            if let Exit::TailCall(call) = &block.exit {
+                needs.tail_call_bytes = needs.tail_call_bytes.max(Some(call.stack_bytes));
+            }
+        }
+        needs
+    }
 }
 
 impl Frame {
@@ -48,9 +86,15 @@ impl Frame {
         func: &Function,
         code: &Code<T>,
     ) -> Result<Self, CodegenError> {
-        let convention = target.convention(func.signature.call_conv).expect("it is supported");
-        let saved: SmallVec<_> = (code.written & convention.callee_saved).into_iter().collect();
-        let saved_bytes = target.saved_bytes(&saved);
+        let call_conv = func.signature.call_conv;
+        let convention = target.convention(call_conv).expect("it is supported");
+        let Needs { calls, inspects, tail_call_bytes } = Needs::of(code);
+
+        let mut changed = code.written;
+        if calls && call_conv == CallConv::PreserveAll {
+            changed.union_from(T::HALF_SAVED);
+        }
+        let (saved, saved_bytes) = target.saves(call_conv, changed & convention.callee_saved);
 
         let mut end = u64::from(code.outgoing_bytes) + u64::from(code.spill_bytes);
         let mut slots = SecondaryMap::new();
@@ -59,23 +103,40 @@ impl Frame {
             slots[slot] = end as u32;
             end += u64::from(data.size);
         }
-        let mut insts = code.blocks.iter().flat_map(|block| &block.insts);
-        let calls = insts.any(|inst| matches!(inst.op, Op::Call(_)));
-        let only_saves = !calls && end == 0 && func.sized_stack_slots.is_empty();
+        let only_saves = !calls && !inspects && end == 0 && func.sized_stack_slots.is_empty();
         let size = (end + u64::from(saved_bytes)).next_multiple_of(if only_saves { 8 } else { 16 });
         if size > MAX_FRAME_BYTES {
             return Err(CodegenError::ImplLimitExceeded);
         }
         let size = size as u32;
 
-        let has_record = size > 0 || calls || flags.preserve_frame_pointers();
+        let arguments = match convention.callee_pops {
+            true => convention.assign(&func.signature).args.stack_bytes,
+            false => 0,
+        };
+        let popped = arguments.max(tail_call_bytes.unwrap_or(0));
+        let growth = popped - arguments;
+        // A callee makes its record before it looks at the stack, so its caller answers for that.
+        let next_record = if calls || tail_call_bytes.is_some() { RECORD_BYTES } else { 0 };
+        let guards = Guards::new(flags, func, &convention, growth + size + next_record);
+
+        let has_record = size + growth > 0
+            || calls
+            || inspects
+            || guards.are_needed()
+            || flags.preserve_frame_pointers();
+        let record = if has_record { RECORD_BYTES } else { T::RETURN_ADDRESS_BYTES };
         Ok(Self {
+            call_conv,
             has_record,
-            saved,
+            saved: saved.into_iter().collect(),
             saved_bytes,
             size,
+            growth,
+            popped,
+            guards,
             unwind_info: flags.unwind_info(),
-            incoming: size + if has_record { RECORD_BYTES } else { T::RETURN_ADDRESS_BYTES },
+            incoming: size + record + growth,
             spills: code.outgoing_bytes,
             slots,
         })

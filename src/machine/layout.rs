@@ -63,7 +63,7 @@ fn mark_cold<T: Target>(blocks: &mut [Block<T>]) {
     for index in (1..blocks.len()).rev() {
         let block = &blocks[index];
         let doomed = match block.exit {
-            Exit::Return(_) => false,
+            Exit::Return(_) | Exit::TailCall(_) => false,
             _ => block.succs.iter().all(|&succ| blocks[succ as usize].cold),
         };
         blocks[index].cold |= doomed;

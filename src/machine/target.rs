@@ -4,10 +4,12 @@ use std::fmt::Debug;
 
 use cranelift_codegen::ir::{Inst, Type, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_codegen::settings::TlsModel;
 use regalloc2::{MachineEnv, PReg, PRegSet};
 
 use super::{
-    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, Span, Upper, Visitor,
+    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, Span, TailCall, Upper,
+    Visitor,
 };
 use crate::address::{Index, Shape};
 use crate::clif::Extension;
@@ -23,6 +25,10 @@ pub(crate) trait Target: Sized + Clone + Debug {
 
     /// How many bytes a call instruction pushes.
     const RETURN_ADDRESS_BYTES: u32;
+    /// Holds the callee of an indirect tail call: no argument does, and no epilogue changes it.
+    const TAIL_CALLEE: PReg;
+    /// Whether its conventions say how to pass a struct by value.
+    const STRUCT_ARGUMENTS: bool;
     /// Whether rounding and `fma` may become calls into the runtime.
     const CALLS_LIBM: bool;
     /// Whether the target has rules for vectors.
@@ -33,14 +39,20 @@ pub(crate) trait Target: Sized + Clone + Debug {
     /// Reads the features and flags that the target honours.
     fn new(isa: &dyn TargetIsa) -> Self;
 
-    /// The setting that the target does not honour, if there is one.
-    fn unsupported_setting(&self) -> Option<&'static str>;
-
     /// `None` if the convention is not supported.
     fn convention(&self, call_conv: CallConv) -> Option<Convention>;
 
-    /// The registers to allocate.
-    fn registers(&self) -> MachineEnv;
+    /// The registers to allocate in a function of this convention.
+    fn registers(&self, call_conv: CallConv) -> MachineEnv;
+
+    /// Where a [`Callee::ThreadLocal`](super::Callee) leaves its result, and what else it changes.
+    /// `None` if the model does not exist on the target.
+    fn thread_local(&self, model: TlsModel) -> Option<(PReg, PRegSet)>;
+
+    /// What is to follow a `select_spectre_guard`.
+    fn speculation_barrier(&self) -> Option<Self::Inst> {
+        None
+    }
 
     /// Whether a load or store of this size has the addressing mode.
     fn encodes(&self, shape: Shape, size: Size) -> bool;
@@ -56,13 +68,20 @@ pub(crate) trait Target: Sized + Clone + Debug {
     /// Improves the code once its registers are physical.
     fn polish(&self, _code: &mut Code<Self>) {}
 
-    /// How much stack the prologue takes to save these registers.
-    fn saved_bytes(&self, saved: &[PReg]) -> u32;
+    /// What the prologue saves if the code changes these callee-saved registers, and how much stack
+    /// that takes.
+    fn saves(&self, call_conv: CallConv, changed: PRegSet) -> (PRegSet, u32);
 
     fn emit_prologue(&self, asm: &mut Assembly<Self::Span>, frame: &Frame);
 
     /// The epilogue, and the return.
     fn emit_return(&self, asm: &mut Assembly<Self::Span>, frame: &Frame);
+
+    /// The epilogue, and the jump.
+    fn emit_tail_call(&self, asm: &mut Assembly<Self::Span>, frame: &Frame, call: &TailCall);
+
+    /// Starts a block that a table jumps to.
+    fn emit_landing(&self, _asm: &mut Assembly<Self::Span>) {}
 
     /// Only a target instruction that says so, a call, and a constant zero may change the flags.
     fn emit_op(&self, asm: &mut Assembly<Self::Span>, frame: &Frame, op: &Op<Self>);

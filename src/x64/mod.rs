@@ -12,12 +12,13 @@ mod upper;
 
 use cranelift_codegen::ir::{self, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
-use regalloc2::{MachineEnv, PReg};
+use cranelift_codegen::settings::TlsModel;
+use regalloc2::{MachineEnv, PReg, PRegSet};
 
 use crate::address::Shape;
 use crate::clif::Extension;
 use crate::machine::{
-    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, Target,
+    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, TailCall, Target,
 };
 use cond::Cond;
 use encode::{Encoder, Jump};
@@ -45,6 +46,7 @@ pub(crate) struct X64 {
     features: u8,
     is_pic: bool,
     llvm_abi_extensions: bool,
+    pins_register: bool,
 }
 
 impl X64 {
@@ -59,6 +61,8 @@ impl Target for X64 {
     type Span = Jump;
 
     const RETURN_ADDRESS_BYTES: u32 = 8;
+    const TAIL_CALLEE: PReg = abi::RAX;
+    const STRUCT_ARGUMENTS: bool = true;
     const CALLS_LIBM: bool = true;
 
     fn new(isa: &dyn TargetIsa) -> Self {
@@ -81,20 +85,20 @@ impl Target for X64 {
             features,
             is_pic: flags.is_pic(),
             llvm_abi_extensions: flags.enable_llvm_abi_extensions(),
+            pins_register: flags.enable_pinned_reg(),
         }
     }
 
-    fn unsupported_setting(&self) -> Option<&'static str> {
-        None
-    }
-
     fn convention(&self, call_conv: CallConv) -> Option<Convention> {
-        matches!(call_conv, CallConv::SystemV | CallConv::Fast)
-            .then(|| abi::system_v(self.llvm_abi_extensions))
+        abi::convention(self, call_conv)
     }
 
-    fn registers(&self) -> MachineEnv {
-        abi::registers()
+    fn registers(&self, call_conv: CallConv) -> MachineEnv {
+        abi::registers(self, call_conv)
+    }
+
+    fn thread_local(&self, model: TlsModel) -> Option<(PReg, PRegSet)> {
+        abi::thread_local(model)
     }
 
     fn encodes(&self, shape: Shape, _: Size) -> bool {
@@ -131,8 +135,8 @@ impl Target for X64 {
         }
     }
 
-    fn saved_bytes(&self, saved: &[PReg]) -> u32 {
-        8 * saved.len() as u32
+    fn saves(&self, _: CallConv, changed: PRegSet) -> (PRegSet, u32) {
+        (changed, abi::saved_bytes(changed))
     }
 
     fn emit_prologue(&self, asm: &mut Assembly<Jump>, frame: &Frame) {
@@ -141,6 +145,10 @@ impl Target for X64 {
 
     fn emit_return(&self, asm: &mut Assembly<Jump>, frame: &Frame) {
         Encoder::new(self, asm, Some(frame)).epilogue(frame);
+    }
+
+    fn emit_tail_call(&self, asm: &mut Assembly<Jump>, frame: &Frame, call: &TailCall) {
+        Encoder::new(self, asm, Some(frame)).tail_call(frame, call);
     }
 
     fn emit_op(&self, asm: &mut Assembly<Jump>, frame: &Frame, op: &Op<Self>) {

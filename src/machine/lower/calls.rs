@@ -1,83 +1,85 @@
-//! Arguments, returns, calls and symbols.
+//! Calls of every kind.
 //!
-//! A `sext` or `uext` in a signature is a duty when we pass the value, and never a fact when we
-//! receive it: C compilers extend to 32 bits only, or not at all.
+//! A function loads all its stack arguments on entry, so a tail call may write over them.
 
-use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{
-    AbiParam, ArgumentExtension, ExternalName, GlobalValueData, InstructionData, LibCall,
-    Signature, Value,
-};
+use cranelift_codegen::ir::types::{I64, I128};
+use cranelift_codegen::ir::{ExtFuncData, ExternalName, InstructionData, LibCall, Signature};
 use cranelift_codegen::isa::CallConv;
-use regalloc2::RegClass;
 use smallvec::SmallVec;
 
 use super::Lowering;
-use crate::clif::{Extension, Prelude};
-use crate::machine::abi::{Location, Locations, class_of};
-use crate::machine::code::{Exit, Fixed};
-use crate::machine::{Area, Base, Call, Callee, Convention, Memory, Op, Reg, Size, Symbol, Target};
+use super::arguments::{Arrivals, Regs, Start, with_regs};
+use crate::clif::Extension;
+use crate::machine::abi::{Locations, Passing};
+use crate::machine::code::{Exit, TailCall};
+use crate::machine::{Base, Call, Callee, Op, Reg, Size, Symbol, Target};
 
-type Regs = SmallVec<[Reg; 8]>;
+/// The longest struct that is copied word by word. A call of `memcpy` takes less code beyond it.
+const MAX_INLINE_COPY_BYTES: u32 = 32;
 
-impl<T: Target> Lowering<'_, T> {
-    fn convention(&self, signature: &Signature) -> Convention {
-        self.target.convention(signature.call_conv).expect("the convention was found supported")
-    }
+/// A struct argument: where its bytes are, and its offset and length among the stack arguments.
+#[derive(Clone, Copy)]
+struct Struct {
+    from: Start,
+    offset: i32,
+    len: u32,
+}
 
-    pub(super) fn prepare_return_area(&mut self) {
-        let signature = &self.func.signature;
-        if self.convention(signature).returns_on_stack(signature) {
-            self.return_area = Some(self.temp(RegClass::Int));
-        }
-    }
-
-    /// Defines the parameters of the entry block that anyone asked for.
-    pub(super) fn receive_arguments(&mut self) {
-        let func = self.func;
-        let assignment = self.convention(&func.signature).assign(&func.signature);
-        let params = || func.dfg.block_params(self.block).iter().zip(&assignment.args.of);
-        let mut fixed = Vec::from_iter(self.return_area.zip(assignment.return_area));
-        let mut loads = Vec::new();
-        for (&param, &location) in params() {
-            match location {
-                _ if !self.is_wanted(param) => {}
-                Location::Reg(preg) => fixed.push((self.reg(param), preg)),
-                Location::Stack(offset, _) => loads.push((param, offset)),
-            }
-        }
-        self.emit_op(Op::Arguments(fixed.into()));
-        for (param, offset) in loads {
-            let ty = self.value_type(param);
-            let mem = Memory::at(Base::Frame(Area::Incoming), offset, Size::of(ty));
-            let reg = self.load_reg(ty, &Extension::None, mem);
-            self.define(param, reg);
-        }
-    }
-
-    pub(super) fn lower_return(&mut self) {
-        let func = self.func;
-        let assignment = self.convention(&func.signature).assign(&func.signature);
-        let values = self.outgoing(&func.signature.returns, func.dfg.inst_args(self.root));
-        let area = self.return_area.map_or(Base::None, Base::Reg);
-        let fixed = self.hand_over(&values, &assignment.results, area);
-        self.end_block(Exit::Return(fixed.as_slice().into()));
-    }
-
+impl<'a, T: Target> Lowering<'a, T> {
     pub(super) fn lower_call(&mut self) {
+        let func = self.func;
+        let (signature, args, callee) = self.call_operands();
+        let mut call = Call::new(callee);
+        call.patchable = self.declaration().is_some_and(|callee| callee.patchable);
+        call.tagged = func.debug_tags.has(self.root).then_some(self.root).into();
+        let results = self.call(call, signature, &args);
+        let mut results = results.as_slice();
+        for &value in func.dfg.inst_results(self.root) {
+            self.define_regs(value, results);
+            results = &results[if func.dfg.value_type(value) == I128 { 2 } else { 1 }..];
+        }
+    }
+
+    /// The callee's arguments end where ours do. The frame makes room if they start lower.
+    pub(super) fn lower_tail_call(&mut self) {
+        let (signature, regs, callee) = self.call_operands();
+        let convention = self.convention(signature);
+        let assignment = convention.assign(signature);
+        let stack_bytes = assignment.args.stack_bytes;
+        let own_bytes = convention.assign(&self.func.signature).args.stack_bytes;
+        let start = Start::INCOMING.plus(own_bytes as i32 - stack_bytes as i32);
+
+        // A struct may be one of our own arguments, so all are set aside before any is placed.
+        let mut structs = structs(&assignment.args, &regs);
+        if !structs.is_empty() {
+            let aside = Start::OUTGOING.plus(self.libcall_home_bytes() as i32);
+            self.reserve_outgoing(aside.1 as u32 + stack_bytes);
+            self.copy_structs(&structs, aside);
+            structs.iter_mut().for_each(|each| each.from = aside.plus(each.offset));
+            self.copy_structs(&structs, start);
+        }
+        let mut args = self.hand_over(&regs, &assignment.args, start);
+        args.extend(self.return_area.zip(assignment.return_area));
+        self.end_block(Exit::TailCall(Box::new(TailCall { callee, args, stack_bytes })));
+    }
+
+    /// The function that the root names, unless it calls through a pointer.
+    fn declaration(&self) -> Option<&'a ExtFuncData> {
+        match self.func.dfg.insts[self.root] {
+            InstructionData::Call { func_ref, .. } => Some(&self.func.dfg.ext_funcs[func_ref]),
+            _ => None,
+        }
+    }
+
+    fn call_operands(&mut self) -> (&'a Signature, Regs, Callee) {
         let dfg = &self.func.dfg;
         let signature = &dfg.signatures[dfg.call_signature(self.root).expect("the root is a call")];
         let args = self.outgoing(&signature.params, dfg.inst_variable_args(self.root));
-        let callee = match dfg.insts[self.root] {
-            InstructionData::Call { func_ref, .. } => {
-                self.callee(dfg.ext_funcs[func_ref].name.clone(), dfg.ext_funcs[func_ref].colocated)
-            }
-            _ => Callee::Reg(self.reg(dfg.inst_args(self.root)[0])),
+        let callee = match self.declaration() {
+            Some(callee) => self.callee(callee.name.clone(), callee.colocated),
+            None => Callee::Reg(self.reg(dfg.inst_args(self.root)[0])),
         };
-        let results = self.call(callee, signature, &args);
-        for (&value, reg) in dfg.inst_results(self.root).iter().zip(results) {
-            self.define(value, reg);
-        }
+        (signature, args, callee)
     }
 
     pub fn libcall_1(&mut self, libcall: &LibCall, x: Reg) -> Reg {
@@ -89,10 +91,17 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn libcall(&mut self, libcall: LibCall, args: &[Reg]) -> Reg {
-        let flags = self.isa.flags();
-        let call_conv = CallConv::for_libcall(flags, self.isa.default_call_conv());
-        let callee = self.callee(ExternalName::LibCall(libcall), flags.use_colocated_libcalls());
-        self.call(callee, &libcall.signature(call_conv, I64), args)[0]
+        let near = self.isa.flags().use_colocated_libcalls();
+        let callee = self.callee(ExternalName::LibCall(libcall), near);
+        self.call(Call::new(callee), &libcall.signature(self.libcall_conv(), I64), args)[0]
+    }
+
+    fn libcall_conv(&self) -> CallConv {
+        CallConv::for_libcall(self.isa.flags(), self.isa.default_call_conv())
+    }
+
+    fn libcall_home_bytes(&self) -> u32 {
+        self.convention(&Signature::new(self.libcall_conv())).args.home_bytes()
     }
 
     fn callee(&mut self, name: ExternalName, near: bool) -> Callee {
@@ -103,96 +112,69 @@ impl<T: Target> Lowering<'_, T> {
         }
     }
 
-    fn call(&mut self, callee: Callee, signature: &Signature, args: &[Reg]) -> Regs {
+    /// Completes the call and emits it. Returns the registers of its results.
+    fn call(&mut self, mut call: Call, signature: &Signature, args: &[Reg]) -> Regs {
         let convention = self.convention(signature);
         let assignment = convention.assign(signature);
-        let results_at = assignment.args.stack_bytes;
-        let stack_bytes = results_at + assignment.results.stack_bytes;
-        self.code.outgoing_bytes = self.code.outgoing_bytes.max(stack_bytes);
+        let stack_bytes = assignment.args.stack_bytes;
+        let return_area = Start::OUTGOING.plus(stack_bytes as i32);
+        self.reserve_outgoing(stack_bytes + assignment.results.stack_bytes);
 
-        let mut args = self.hand_over(args, &assignment.args, Base::Frame(Area::Outgoing));
+        self.copy_structs(&structs(&assignment.args, args), Start::OUTGOING);
+        call.args = self.hand_over(args, &assignment.args, Start::OUTGOING);
         if let Some(preg) = assignment.return_area {
-            args.push((self.frame_address(Area::Outgoing, results_at as i32), preg));
+            call.args.push((self.address_of(return_area), preg));
         }
-        let mut call =
-            Call { callee, args, results: SmallVec::new(), clobbers: convention.clobbers };
-        let mut loads = Vec::new();
+
+        let mut arrivals = Arrivals::at(return_area);
         let mut results = Regs::new();
-        for (param, &location) in signature.returns.iter().zip(&assignment.results.of) {
-            let dst = self.temp(class_of(param.value_type));
-            results.push(dst);
-            match location {
-                Location::Reg(preg) => {
-                    call.results.push((dst, preg));
-                    call.clobbers.remove(preg);
-                }
-                Location::Stack(offset, _) => {
-                    let (base, size) = (Base::Frame(Area::Outgoing), Size::of(param.value_type));
-                    let mem = Memory::at(base, results_at as i32 + offset, size);
-                    loads.push(Op::Load { dst, mem, signed: false });
-                }
-            }
+        for (param, &passing) in signature.returns.iter().zip(&assignment.results.of) {
+            results.extend(self.receive(param.value_type, passing, &mut arrivals));
         }
+        call.results = arrivals.fixed.as_slice().into();
+        call.clobbers = convention.clobbers;
+        arrivals.fixed.iter().for_each(|&(_, preg)| call.clobbers.remove(preg));
+        call.popped = if convention.callee_pops { stack_bytes } else { 0 };
         self.emit_op(Op::Call(Box::new(call)));
-        for load in loads {
-            self.emit_op(load);
-        }
+        arrivals.then.into_iter().for_each(|op| self.emit_op(op));
         results
     }
 
-    /// The registers of values that leave the function, extended as their parameters say.
-    fn outgoing(&mut self, params: &[AbiParam], values: &[Value]) -> Regs {
-        let prepare = |(param, &value): (&AbiParam, &Value)| {
-            let ext = match param.extension {
-                _ if !param.value_type.is_int() => Extension::None,
-                ArgumentExtension::None => Extension::None,
-                ArgumentExtension::Uext => Extension::Zero,
-                ArgumentExtension::Sext => Extension::Sign,
-            };
-            if ext != Extension::None && self.can_extend_load(&ext, value).is_some() {
-                return self.extend_load(&ext, value);
-            }
-            let reg = self.reg(value);
-            self.extend_reg(&ext, &Size::of(param.value_type), reg)
-        };
-        params.iter().zip(values).map(prepare).collect()
+    fn reserve_outgoing(&mut self, bytes: u32) {
+        self.code.outgoing_bytes = self.code.outgoing_bytes.max(bytes);
     }
 
-    /// Stores the values that go on the stack, at `area`, and pairs the rest with their registers.
-    fn hand_over(&mut self, regs: &[Reg], to: &Locations, area: Base) -> SmallVec<[Fixed; 6]> {
-        let mut fixed = SmallVec::new();
-        for (&reg, &location) in regs.iter().zip(&to.of) {
-            match location {
-                Location::Reg(preg) => fixed.push((reg, preg)),
-                Location::Stack(offset, size) => {
-                    self.store_reg(reg, Memory::at(area, offset, size))
-                }
+    /// `memcpy` may itself write to the homes of its arguments, where a struct can start. So it runs
+    /// first, and leaves that many bytes of each struct to be copied word by word.
+    fn copy_structs(&mut self, structs: &[Struct], to: Start) {
+        let head = |cx: &Self, len| match len {
+            ..=MAX_INLINE_COPY_BYTES => len,
+            _ => cx.libcall_home_bytes(),
+        };
+        for &Struct { from, offset, len } in structs {
+            let head = head(self, len);
+            if head < len {
+                let [to, from] =
+                    [to.plus(offset), from].map(|start| self.address_of(start.plus(head as i32)));
+                let len = self.constant((len - head).into());
+                self.libcall(LibCall::Memcpy, &[to, from, len]);
             }
         }
-        fixed
-    }
-
-    /// `func_addr` and `symbol_value`.
-    pub(super) fn lower_symbol(&mut self) -> Option<Reg> {
-        let symbol = match self.dfg().insts[self.root] {
-            InstructionData::FuncAddr { func_ref, .. } => {
-                let callee = &self.dfg().ext_funcs[func_ref];
-                Symbol { name: callee.name.clone(), offset: 0, near: callee.colocated }
+        for &Struct { from, offset, len } in structs {
+            for at in (0..head(self, len) as i32).step_by(8) {
+                let word = self.load_reg(I64, &Extension::None, from.plus(at).memory(Size::S64));
+                self.store_reg(word, to.plus(offset + at).memory(Size::S64));
             }
-            InstructionData::UnaryGlobalValue { global_value, .. } => {
-                match &self.func.global_values[global_value] {
-                    GlobalValueData::Symbol { name, offset, colocated, .. } => {
-                        Symbol { name: name.clone(), offset: offset.bits(), near: *colocated }
-                    }
-                    _ => return None,
-                }
-            }
-            _ => return None,
-        };
-        Some(self.symbol(symbol))
+        }
     }
+}
 
-    fn symbol(&mut self, symbol: Symbol) -> Reg {
-        self.emit_op_to(RegClass::Int, |dst| Op::Symbol { dst, symbol: Box::new(symbol) })
-    }
+fn structs(args: &Locations, regs: &[Reg]) -> SmallVec<[Struct; 2]> {
+    let structs = with_regs(args, regs).filter_map(|(passing, regs)| match passing {
+        Passing::Struct { offset, len } => {
+            Some(Struct { from: Start(Base::Reg(regs[0]), 0), offset, len })
+        }
+        _ => None,
+    });
+    structs.collect()
 }

@@ -4,8 +4,10 @@
 //! its definition. By then it is known whether anyone wants the value in a register, whether its
 //! load was taken over by a user, and how its users want that load extended.
 
+mod arguments;
 mod calls;
 mod edges;
+mod environment;
 mod loads;
 mod terms;
 mod values;
@@ -16,7 +18,7 @@ use cranelift_codegen::isa::TargetIsa;
 use regalloc2::{PRegSet, RegClass};
 
 use super::code::{Exit, Inst};
-use super::{Code, Op, Reg, Target};
+use super::{Code, Marker, Op, Reg, Target};
 use crate::clif::{Node, Order, Prelude, Uses, has_effect};
 use crate::passes::Prepared;
 use crate::report::Log;
@@ -64,6 +66,7 @@ pub(crate) fn lower<T: Target>(
     let entry = order.blocks()[0];
     let code = Code {
         blocks: Vec::new(),
+        call_conv: func.signature.call_conv,
         num_regs: 0,
         outgoing_bytes: 0,
         spill_bytes: 0,
@@ -156,7 +159,14 @@ impl<T: Target> Lowering<'_, T> {
             (Opcode::Jump, _) => self.lower_jump(),
             (Opcode::Return, _) => self.lower_return(),
             (Opcode::Call | Opcode::CallIndirect, _) => self.lower_call(),
-            (Opcode::FuncAddr | Opcode::SymbolValue, &[result]) => {
+            (Opcode::ReturnCall | Opcode::ReturnCallIndirect, _) => self.lower_tail_call(),
+            (Opcode::SequencePoint, _) => self.emit_op(Op::Marker(Marker::SequencePoint)),
+            (Opcode::SetPinnedReg, _) => self.lower_set_pinned(),
+            (op, &[result]) if let Some(what) = environment::special(op) => {
+                let reg = self.emit_op_to(RegClass::Int, |dst| Op::Get { dst, what });
+                self.define(result, reg);
+            }
+            (Opcode::FuncAddr | Opcode::SymbolValue | Opcode::TlsValue, &[result]) => {
                 let reg = self.lower_symbol()?;
                 self.define(result, reg);
             }
@@ -171,6 +181,11 @@ impl<T: Target> Lowering<'_, T> {
                 self.define(second, pair.1);
             }
             _ => return None,
+        }
+        if dfg.insts[inst].opcode() == Opcode::SelectSpectreGuard
+            && let Some(barrier) = self.target.speculation_barrier()
+        {
+            self.emit(barrier);
         }
         Some(())
     }

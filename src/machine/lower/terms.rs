@@ -4,6 +4,7 @@ use cranelift_codegen::ir::{StackSlot, TrapCode, Type, Value};
 use regalloc2::RegClass;
 
 use super::Lowering;
+use super::arguments::Start;
 use crate::clif::Extension;
 use crate::machine::abi::class_of;
 use crate::machine::code::Exit;
@@ -60,12 +61,7 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn slot_address(&mut self, slot: StackSlot, offset: i64) -> Reg {
-        self.frame_address(Area::Slot(slot), offset as i32)
-    }
-
-    pub(super) fn frame_address(&mut self, area: Area, offset: i32) -> Reg {
-        let mem = Memory::at(Base::Frame(area), offset, Size::S8);
-        self.emit_op_to(RegClass::Int, |dst| Op::Address { dst, mem })
+        self.address_of(Start(Base::Frame(Area::Slot(slot)), offset as i32))
     }
 
     pub fn invert(&self, test: TestOf<T>) -> TestOf<T> {

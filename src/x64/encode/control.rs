@@ -1,18 +1,12 @@
-//! Jumps, calls, and the frame.
+//! Jumps.
 
 use cranelift_assembler_x64 as asm;
-use cranelift_assembler_x64::gpr::enc::{RBP, RSP};
-use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::isa::unwind::UnwindInst;
 
 use super::{Encoder, at, indexed};
-use crate::machine::{Callee, Frame, Label, Reg, Span};
+use crate::machine::{Label, Reg, Span};
 use crate::x64::Cond;
 
 pub(in crate::x64) const UD2: [u8; 2] = [0x0f, 0x0b];
-const LEAVE: u8 = 0xc9;
-/// The return address and the caller's `rbp`.
-const RECORD_BYTES: u32 = 16;
 
 /// `jmp`, or `jcc` on a simple condition.
 #[derive(Clone, Copy)]
@@ -93,65 +87,5 @@ impl Encoder<'_> {
         put!(self, movslq_rm(to, indexed(start, index.encoding(), 2, 0)));
         put!(self, addq_rm(to, start));
         put!(self, jmpq_m(to));
-    }
-
-    pub(super) fn call(&mut self, callee: &Callee) {
-        match callee {
-            Callee::Near(name) => {
-                asm::inst::callq_d::new(0).encode(self);
-                self.asm.reloc_last(4, Reloc::X86CallPCRel4, name, -4);
-            }
-            Callee::Reg(reg) => put!(self, callq_m(reg.encoding())),
-        }
-        self.asm.call_site();
-    }
-
-    pub fn prologue(&mut self, frame: &Frame) {
-        if !frame.has_record {
-            return;
-        }
-        let describe = |encoder: &mut Self, step| {
-            if frame.unwind_info {
-                encoder.asm.unwind(step);
-            }
-        };
-        let offset_upward_to_caller_sp = RECORD_BYTES;
-        put!(self, pushq_o(RBP));
-        describe(self, UnwindInst::PushFrameRegs { offset_upward_to_caller_sp });
-        put!(self, movq_mr(RBP, RSP));
-        let offset_downward_to_clobbers = frame.saved_bytes;
-        describe(
-            self,
-            UnwindInst::DefineNewFrame { offset_upward_to_caller_sp, offset_downward_to_clobbers },
-        );
-        for (index, &reg) in frame.saved.iter().enumerate().rev() {
-            put!(self, pushq_o(reg.hw_enc() as u8));
-            describe(
-                self,
-                UnwindInst::SaveReg { clobber_offset: 8 * index as u32, reg: reg.into() },
-            );
-        }
-        match (frame.size - frame.saved_bytes) as i32 {
-            0 => {}
-            bytes @ ..128 => put!(self, subq_mi_sxb(RSP, bytes as i8)),
-            bytes => put!(self, subq_mi_sxl(RSP, bytes)),
-        }
-    }
-
-    pub fn epilogue(&mut self, frame: &Frame) {
-        if frame.size > 0 && frame.saved.is_empty() {
-            self.asm.put(&[LEAVE]);
-        } else if frame.has_record {
-            match (frame.size - frame.saved_bytes) as i32 {
-                0 => {}
-                bytes @ ..128 => put!(self, addq_mi_sxb(RSP, bytes as i8)),
-                bytes => put!(self, addq_mi_sxl(RSP, bytes)),
-            }
-            for reg in &frame.saved {
-                put!(self, popq_o(reg.hw_enc() as u8));
-            }
-            put!(self, popq_o(RBP));
-        }
-        asm::inst::retq_zo::new().encode(self);
     }
 }

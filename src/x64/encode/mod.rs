@@ -29,8 +29,10 @@ macro_rules! sized {
     };
 }
 
+mod calls;
 mod control;
 mod float;
+mod frame;
 mod int;
 mod moves;
 
@@ -39,8 +41,9 @@ use cranelift_assembler_x64::gpr::enc::{RBP, RSP};
 use cranelift_assembler_x64::{Amode, DeferredTarget, GprMem, XmmMem};
 
 use super::X64;
+use super::abi::PINNED;
 use super::inst::{Inst, Operand};
-use crate::machine::{Assembly, Base, Frame, Label, Memory, Op};
+use crate::machine::{Assembly, Base, Frame, Label, Memory, Op, Reg};
 pub(super) use control::{Jump, UD2};
 
 /// Registers as the assembler is given them.
@@ -78,8 +81,10 @@ impl<'a> Encoder<'a> {
             Op::Store { src, mem } => self.store(src, mem),
             Op::Address { dst, mem } => self.frame_address(dst, mem),
             Op::Symbol { dst, ref symbol } => self.symbol(dst.encoding(), symbol),
-            Op::Arguments(_) => {}
-            Op::Call(ref call) => self.call(&call.callee),
+            Op::Arguments(_) | Op::Marker(_) => {}
+            Op::Call(ref call) => self.call(call),
+            Op::Get { dst, what } => self.get(dst.encoding(), what),
+            Op::SetPinned { src } => self.copy(Reg::physical(PINNED), src),
             Op::TrapIf { cond, code } => {
                 let trap = self.asm.trap_label(code);
                 self.branch(cond, trap);

@@ -1,0 +1,67 @@
+//! What a function reads of its surroundings: symbols, thread-local storage, and the registers that
+//! are never allocated.
+
+use cranelift_codegen::ir::{GlobalValueData, InstructionData, Opcode};
+use regalloc2::RegClass;
+
+use super::Lowering;
+use crate::clif::Prelude;
+use crate::machine::{Call, Callee, Op, Reg, Special, Symbol, Target};
+
+impl<T: Target> Lowering<'_, T> {
+    /// `func_addr`, `symbol_value` and `tls_value`.
+    pub(super) fn lower_symbol(&mut self) -> Option<Reg> {
+        let data = self.dfg().insts[self.root];
+        let symbol = match data {
+            InstructionData::FuncAddr { func_ref, .. } => {
+                let callee = &self.dfg().ext_funcs[func_ref];
+                Symbol { name: callee.name.clone(), offset: 0, near: callee.colocated }
+            }
+            InstructionData::UnaryGlobalValue { global_value, .. } => {
+                match &self.func.global_values[global_value] {
+                    GlobalValueData::Symbol { name, offset, colocated, .. } => {
+                        Symbol { name: name.clone(), offset: offset.bits(), near: *colocated }
+                    }
+                    _ => return None,
+                }
+            }
+            _ => return None,
+        };
+        match data.opcode() {
+            Opcode::TlsValue => self.thread_local(symbol),
+            _ => Some(self.symbol(symbol)),
+        }
+    }
+
+    pub(super) fn symbol(&mut self, symbol: Symbol) -> Reg {
+        self.emit_op_to(RegClass::Int, |dst| Op::Symbol { dst, symbol: Box::new(symbol) })
+    }
+
+    /// Stock Cranelift takes no notice of the symbol's offset, and both must find the same address.
+    fn thread_local(&mut self, symbol: Symbol) -> Option<Reg> {
+        let model = self.isa.flags().tls_model();
+        let (result, mut clobbers) = self.target.thread_local(model)?;
+        clobbers.remove(result);
+        Some(self.emit_op_to(RegClass::Int, |dst| {
+            let mut call = Call::new(Callee::ThreadLocal(model, symbol.name));
+            call.results.push((dst, result));
+            Op::Call(Box::new(Call { clobbers, ..call }))
+        }))
+    }
+
+    pub(super) fn lower_set_pinned(&mut self) {
+        let src = self.reg(self.dfg().inst_args(self.root)[0]);
+        self.emit_op(Op::SetPinned { src });
+    }
+}
+
+/// What the opcode reads, if it is one of those.
+pub(super) fn special(op: Opcode) -> Option<Special> {
+    Some(match op {
+        Opcode::GetFramePointer => Special::FramePointer,
+        Opcode::GetStackPointer => Special::StackPointer,
+        Opcode::GetReturnAddress => Special::ReturnAddress,
+        Opcode::GetPinnedReg => Special::Pinned,
+        _ => return None,
+    })
+}
