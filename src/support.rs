@@ -3,7 +3,9 @@
 //! Whatever opcode, type, convention or setting the backend does not honour is named here. Nothing
 //! is ignored.
 
-use cranelift_codegen::ir::types::{F32, F64, I64};
+mod wide;
+
+use cranelift_codegen::ir::types::{F32, F64, I64, I128};
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Inst, Opcode, Signature, Type};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 
@@ -95,6 +97,7 @@ impl<T: Target> Support<'_, T> {
         for &result in dfg.inst_results(inst) {
             check_type::<T>(dfg.value_type(result))?;
         }
+        wide::check(self.target, dfg, inst)?;
         let mut copies_struct = false;
         if op.is_call() {
             let signature = &dfg.signatures[dfg.call_signature(inst).expect("it is a call")];
@@ -131,7 +134,11 @@ fn check_type<T: Target>(ty: Type) -> Verdict {
     if T::VECTORS && ty.is_vector() && ty.bits() <= 128 {
         return Ok(());
     }
-    if is_word(ty) || matches!(ty, F32 | F64) { Ok(()) } else { Err(format!("the type `{ty}`")) }
+    if is_word(ty) || matches!(ty, I128 | F32 | F64) {
+        Ok(())
+    } else {
+        Err(format!("the type `{ty}`"))
+    }
 }
 
 #[rustfmt::skip]
@@ -145,6 +152,7 @@ fn is_lowered(op: Opcode) -> bool {
         | Debugtrap | Trap | Trapz | Trapnz | Nop
         | Load | Uload8 | Sload8 | Uload16 | Sload16 | Uload32 | Sload32
         | Store | Istore8 | Istore16 | Istore32
+        | AtomicLoad | AtomicStore | AtomicRmw | AtomicCas | Fence | Iconcat | Isplit
         | Iconst | F32const | F64const
         | Select | SelectSpectreGuard | Bitselect | Icmp | Fcmp | Bmask
         | Iadd | Isub | Ineg | Iabs | Imul | Umulhi | Smulhi | Udiv | Sdiv | Urem | Srem

@@ -70,6 +70,8 @@ impl Emitter<'_> {
             Inst::Vector(inst) => self.vector(frame, inst),
             Inst::LoadPair { dsts, mem, signed } => self.pair(frame, load(signed), dsts, mem),
             Inst::StorePair { srcs, mem } => self.pair(frame, Transfer::Store, srcs, mem),
+            Inst::Wide(inst) => self.wide(inst),
+            Inst::Atomic(inst) => self.atomic(inst),
             _ => self.inst(inst),
         }
     }
@@ -122,6 +124,9 @@ impl Emitter<'_> {
         if immediate::pair_offset(offset, mem.size).is_none() {
             self.add(SCRATCH, base, offset);
             (base, offset) = (SCRATCH, 0);
+        }
+        if let Some(code) = mem.trap {
+            self.0.trap(code);
         }
         self.fitting(encode::pair(how, mem.size, regs, base, Offset::Fixed(offset)));
     }

@@ -112,6 +112,8 @@ pub(super) fn inst(inst: Inst) -> u32 {
         Inst::FloatCompareLoosely { .. }
         | Inst::FloatConstant { .. }
         | Inst::Vector(_)
+        | Inst::Wide(_)
+        | Inst::Atomic(_)
         | Inst::LoadPair { .. }
         | Inst::StorePair { .. } => unreachable!("the emitter expands {inst:?}"),
     }

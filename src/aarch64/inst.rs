@@ -4,11 +4,13 @@
 //! operands, and clears the upper half of its result.
 
 use super::abi::ZR;
+use super::atomic::Atomic;
 use super::opcode::{
     AluOp, BinaryOp, Cc, ConvertOp, FloatBinaryOp, FloatUnaryOp, FusedOp, MultiplyOp, SelectOp,
     Shift, UnaryOp,
 };
 use super::vector::Vector;
+use super::wide::Wide;
 use crate::clif::Extension;
 use crate::machine::{Condition, Effects, Instruction, Memory, Reg, Size, Upper, Visitor};
 
@@ -44,11 +46,13 @@ pub(crate) enum Inst {
     Convert { op: ConvertOp, int: Size, float: Size, dst: Reg, src: Reg },
     Vector(Vector),
 
-    /// `mem` is the first of the two neighbours. It has no index and cannot trap.
+    /// `mem` is the first of the two neighbours. It has no index.
     LoadPair { dsts: [Reg; 2], mem: Memory, signed: bool },
     StorePair { srcs: [Reg; 2], mem: Memory },
     Breakpoint,
     Csdb,
+    Wide(Wide),
+    Atomic(Atomic),
 }
 
 /// The second operand of an [`Inst::Alu`].
@@ -123,6 +127,8 @@ impl Instruction for Inst {
             dst.into_iter().for_each(|reg| visitor.write(reg));
         };
         match self {
+            Self::Wide(inst) => inst.operands(visitor),
+            Self::Atomic(inst) => inst.operands(visitor),
             Self::Breakpoint | Self::Csdb => {}
             Self::Vector(inst) => inst.operands(visitor),
             Self::FloatConstant { dst, .. } => visit(&mut [], Some(dst)),
@@ -167,6 +173,8 @@ impl Instruction for Inst {
         match *self {
             Self::Alu { sets_flags: true, dst, .. } => sets_flags(dst == ZR),
             Self::FloatCompare { .. } | Self::FloatCompareLoosely { .. } => sets_flags(true),
+            Self::Wide(inst) => inst.effects(),
+            Self::Atomic(inst) => inst.effects(),
             Self::LoadPair { .. } | Self::StorePair { .. } => {
                 Effects { accesses_memory: true, ..Effects::default() }
             }
@@ -223,6 +231,7 @@ impl Instruction for Inst {
                 ..
             } => (dst, size, Upper::UNKNOWN),
             Self::Vector(inst) => return inst.upper(),
+            Self::Atomic(inst) => return inst.upper(),
             _ => return None,
         };
         Some((dst, upper.written_as(size)))

@@ -4,6 +4,7 @@ use cranelift_codegen::ir::{self, Type, Value, types};
 use regalloc2::RegClass::{Float, Int};
 
 use super::abi::ZR;
+use super::atomic::LseOp;
 use super::inst::{self, Cond, Operand};
 use super::opcode::{
     AluOp, BinaryOp, Cc, ConvertOp, FloatBinaryOp, FloatUnaryOp, FusedOp, MultiplyOp, SelectOp,
@@ -13,7 +14,7 @@ use super::vector::opcode::{ByLaneOp, LongOp, VectorBinaryOp, VectorShiftOp, Vec
 use super::vector::{Motion, Old};
 use super::{AArch64, encode, immediate};
 use crate::clif::{Extension, include_rules};
-use crate::machine::{self, Lowering, Memory, Pair, Reg, Sinkable, Size};
+use crate::machine::{self, Limb, Lowering, Memory, Pair, Reg, Sinkable, Size};
 use inst::Inst as I;
 
 include_rules!("aarch64");
@@ -26,6 +27,14 @@ pub(super) fn value(cx: &mut C, value: Value) -> Option<Reg> {
 
 pub(super) fn pair(cx: &mut C, inst: ir::Inst) -> Option<Pair> {
     rules::constructor_lower_pair(cx, inst)
+}
+
+pub(super) fn limbs(cx: &mut C, value: Value) -> Option<Pair> {
+    rules::constructor_lower_i128(cx, value)
+}
+
+pub(super) fn limb(cx: &mut C, limb: Limb, value: Value) -> Option<Reg> {
+    rules::constructor_lower_limb(cx, &limb, value)
 }
 
 pub(super) fn effect(cx: &mut C, inst: ir::Inst) -> Option<()> {

@@ -1,6 +1,7 @@
 //! The AArch64 target.
 
 mod abi;
+mod atomic;
 mod calls;
 mod emit;
 mod encode;
@@ -16,6 +17,7 @@ mod span;
 #[cfg(test)]
 mod tests;
 mod vector;
+mod wide;
 
 use cranelift_codegen::ir::{self, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -25,7 +27,7 @@ use target_lexicon::OperatingSystem;
 
 use crate::address::Shape;
 use crate::machine::{
-    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, TailCall, Target,
+    Assembly, Code, Convention, Frame, Label, Limb, Lowering, Op, Pair, Reg, Size, TailCall, Target,
 };
 use emit::Emitter;
 use inst::{Cond, Inst};
@@ -37,6 +39,7 @@ pub(crate) struct AArch64 {
     is_pic: bool,
     has_dotprod: bool,
     has_i8mm: bool,
+    has_lse: bool,
     is_windows: bool,
     compact_unwind: bool,
     pins_register: bool,
@@ -62,6 +65,7 @@ impl Target for AArch64 {
             is_pic: flags.is_pic(),
             has_dotprod: has("has_dotprod"),
             has_i8mm: has("has_i8mm"),
+            has_lse: has("has_lse"),
             is_windows: isa.triple().operating_system == OperatingSystem::Windows,
             compact_unwind: flags.enable_compact_unwind_abi(),
             pins_register: flags.enable_pinned_reg(),
@@ -101,6 +105,14 @@ impl Target for AArch64 {
 
     fn lower_pair(cx: &mut Lowering<Self>, inst: ir::Inst) -> Option<Pair> {
         lower::pair(cx, inst)
+    }
+
+    fn lower_i128(cx: &mut Lowering<Self>, value: Value) -> Option<Pair> {
+        lower::limbs(cx, value)
+    }
+
+    fn lower_limb(cx: &mut Lowering<Self>, limb: Limb, value: Value) -> Option<Reg> {
+        lower::limb(cx, limb, value)
     }
 
     fn lower_effect(cx: &mut Lowering<Self>, inst: ir::Inst) -> Option<()> {

@@ -23,7 +23,8 @@ pub(crate) mod isle {
     pub(crate) use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
     pub(crate) use cranelift_codegen::ir::types::*;
     pub(crate) use cranelift_codegen::ir::{
-        Constant, Endianness, Immediate, Inst, LibCall, Opcode, StackSlot, TrapCode, Value,
+        AtomicRmwOp, Constant, Endianness, Immediate, Inst, LibCall, Opcode, StackSlot, TrapCode,
+        Value,
     };
 
     pub(crate) use super::{Access, Bytes, Extension, Node, Prelude, Vectors};

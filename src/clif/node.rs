@@ -6,8 +6,8 @@
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2, I64};
 use cranelift_codegen::ir::{
-    Constant, DataFlowGraph, Endianness, Immediate, Inst, InstructionData, MemFlags, Opcode,
-    StackSlot, TrapCode, Type, Value, ValueDef,
+    AtomicRmwOp, Constant, DataFlowGraph, Endianness, Immediate, Inst, InstructionData, MemFlags,
+    Opcode, StackSlot, TrapCode, Type, Value, ValueDef,
 };
 
 /// What fills the bits above a narrow value.
@@ -71,6 +71,10 @@ pub(crate) enum Node {
     StackAddr { slot: StackSlot, offset: i64 },
     Load { order: Endianness, ext: Extension, access: Access },
     Store { order: Endianness, x: Value, access: Access },
+    AtomicLoad { access: Access },
+    AtomicStore { x: Value, access: Access },
+    AtomicRmw { op: AtomicRmwOp, x: Value, access: Access },
+    AtomicCas { expected: Value, x: Value, access: Access },
     Trap { code: TrapCode },
     CondTrap { op: Opcode, x: Value, code: TrapCode },
     Brif { x: Value },
@@ -103,6 +107,8 @@ impl Node {
         use InstructionData as Data;
         let result_type = || dfg.value_type(dfg.first_result(inst));
         let order = |flags: MemFlags| dfg.mem_flags[flags].endianness(Endianness::Little);
+        let little = |flags| order(flags) == Endianness::Little;
+        let cell = |addr, ty, flags| Access { addr, offset: 0, ty, flags };
         let misplaced = |x, y| is_iconst(dfg, x) && !is_iconst(dfg, y);
 
         match dfg.insts[inst] {
@@ -178,6 +184,18 @@ impl Node {
             }
             Data::TernaryImm8 { args: [x, y], imm, .. } => {
                 Self::InsertLane { x, y, lane: imm.into() }
+            }
+            Data::LoadNoOffset { arg: addr, flags, .. } if little(flags) => {
+                Self::AtomicLoad { access: cell(addr, result_type(), flags) }
+            }
+            Data::StoreNoOffset { args: [x, addr], flags, .. } if little(flags) => {
+                Self::AtomicStore { x, access: cell(addr, dfg.value_type(x), flags) }
+            }
+            Data::AtomicRmw { op, args: [addr, x], flags, .. } if little(flags) => {
+                Self::AtomicRmw { op, x, access: cell(addr, result_type(), flags) }
+            }
+            Data::AtomicCas { args: [addr, expected, x], flags, .. } if little(flags) => {
+                Self::AtomicCas { expected, x, access: cell(addr, result_type(), flags) }
             }
             Data::Trap { code, .. } => Self::Trap { code },
             Data::CondTrap { opcode: op, arg: x, code } => Self::CondTrap { op, x, code },

@@ -8,8 +8,8 @@ use cranelift_codegen::settings::TlsModel;
 use regalloc2::{MachineEnv, PReg, PRegSet};
 
 use super::{
-    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, Span, TailCall, Upper,
-    Visitor,
+    Assembly, Code, Convention, Frame, Label, Limb, Lowering, Op, Pair, Reg, Size, Span, TailCall,
+    Upper, Visitor,
 };
 use crate::address::{Index, Shape};
 use crate::clif::Extension;
@@ -42,6 +42,11 @@ pub(crate) trait Target: Sized + Clone + Debug {
     /// `None` if the convention is not supported.
     fn convention(&self, call_conv: CallConv) -> Option<Convention>;
 
+    /// Whether an i128 can be accessed atomically.
+    fn has_wide_atomics(&self) -> bool {
+        false
+    }
+
     /// The registers to allocate in a function of this convention.
     fn registers(&self, call_conv: CallConv) -> MachineEnv;
 
@@ -60,6 +65,8 @@ pub(crate) trait Target: Sized + Clone + Debug {
     /// The roots of the ISLE rules. `None` if no rule matches.
     fn lower(cx: &mut Lowering<Self>, value: Value) -> Option<Reg>;
     fn lower_pair(cx: &mut Lowering<Self>, inst: Inst) -> Option<Pair>;
+    fn lower_i128(cx: &mut Lowering<Self>, value: Value) -> Option<Pair>;
+    fn lower_limb(cx: &mut Lowering<Self>, limb: Limb, value: Value) -> Option<Reg>;
     fn lower_effect(cx: &mut Lowering<Self>, inst: Inst) -> Option<()>;
 
     /// Improves the code while its registers are virtual, and each comparison has one reader.

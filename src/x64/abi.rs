@@ -18,7 +18,7 @@ const fn xmm(encoding: usize) -> PReg {
 pub(super) const RAX: PReg = gpr(0);
 pub(super) const RCX: PReg = gpr(1);
 pub(super) const RDX: PReg = gpr(2);
-const RBX: PReg = gpr(3);
+pub(super) const RBX: PReg = gpr(3);
 const RSI: PReg = gpr(6);
 const RDI: PReg = gpr(7);
 pub(super) const PINNED: PReg = gpr(15);

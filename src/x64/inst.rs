@@ -7,6 +7,8 @@ use cranelift_codegen::ir::TrapCode;
 
 use super::Cond;
 use super::abi::{RAX, RCX, RDX};
+use super::atomic::Atomic;
+use super::wide::Wide;
 use crate::machine::{Effects, Instruction, Memory, Reg, Role, Size, Upper, Visitor};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,6 +113,8 @@ pub(crate) enum Inst {
     /// `b` if the condition holds, otherwise `a`. Between float registers it is a branch.
     Choose { cond: Cond, size: Size, dst: Reg, a: Reg, b: Reg },
     Breakpoint,
+    Wide(Wide),
+    Atomic(Atomic),
 
     /// Under `vex` the result may go to any register.
     Float { op: FloatOp, size: Size, vex: bool, dst: Reg, a: Reg, b: Operand },
@@ -219,13 +223,16 @@ impl Instruction for Inst {
                 visitor.read(a);
                 b.visit(visitor);
             }
+            Self::Wide(inst) => inst.operands(visitor),
+            Self::Atomic(inst) => inst.operands(visitor),
             Self::Breakpoint => {}
         }
     }
 
     fn effects(&self) -> Effects {
         let (writes_flags, accesses_memory) = match *self {
-            Self::Update { .. } => (true, true),
+            Self::Wide(_) => (true, false),
+            Self::Update { .. } | Self::Atomic(_) => (true, true),
             Self::StoreImm { .. } => (false, true),
             Self::Cmp { a, b, .. } | Self::Test { a, b, .. } => {
                 (true, a.is_memory() || b.is_memory())

@@ -8,7 +8,7 @@ use super::inst::{AluOp, FloatOp, Inst as X64Inst, Operand, ScanOp, ShiftOp, Una
 use super::{Cond, Feature, X64};
 use crate::address::Mode;
 use crate::clif::include_rules;
-use crate::machine::{self, Lowering, Memory, Pair, Reg, Sinkable, Size};
+use crate::machine::{self, Limb, Lowering, Memory, Pair, Reg, Sinkable, Size};
 
 include_rules!("x64");
 type C<'a> = Lowering<'a, X64>;
@@ -24,6 +24,14 @@ pub(super) fn value(cx: &mut C, value: Value) -> Option<Reg> {
 
 pub(super) fn pair(cx: &mut C, inst: ir::Inst) -> Option<Pair> {
     rules::constructor_lower_pair(cx, inst)
+}
+
+pub(super) fn limbs(cx: &mut C, value: Value) -> Option<Pair> {
+    rules::constructor_lower_i128(cx, value)
+}
+
+pub(super) fn limb(cx: &mut C, limb: Limb, value: Value) -> Option<Reg> {
+    rules::constructor_lower_limb(cx, &limb, value)
 }
 
 pub(super) fn effect(cx: &mut C, inst: ir::Inst) -> Option<()> {
@@ -62,10 +70,6 @@ impl C<'_> {
 
     fn as_sum(&self, value: Value) -> Option<Mode> {
         self.match_sum(value).filter(|mode| !mode.rules().is_empty())
-    }
-
-    fn halves(&self, Pair(first, second): Pair) -> (Reg, Reg) {
-        (first, second)
     }
 
     fn flagged(&self, Flagged(result, test): Flagged) -> (Reg, Test) {
@@ -154,8 +158,7 @@ impl C<'_> {
     }
 
     fn mul_high(&mut self, signed: bool, a: Reg, b: Operand) -> Reg {
-        let low = self.temp(Int);
-        self.emit_to(Int, |high| X64Inst::MulWide { signed, size: Size::S64, low, high, a, b })
+        self.mul_both(signed, a, b).1
     }
 
     fn div(&mut self, signed: bool, &size: &Size, a: Reg, b: Reg, code: TrapCode) -> Pair {

@@ -1,6 +1,7 @@
 //! The x86-64 target, from plain SSE2 up.
 
 mod abi;
+mod atomic;
 mod cond;
 mod encode;
 mod flags;
@@ -9,6 +10,7 @@ mod lower;
 mod overwrite;
 mod polish;
 mod upper;
+mod wide;
 
 use cranelift_codegen::ir::{self, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -18,7 +20,7 @@ use regalloc2::{MachineEnv, PReg, PRegSet};
 use crate::address::Shape;
 use crate::clif::Extension;
 use crate::machine::{
-    Assembly, Code, Convention, Frame, Label, Lowering, Op, Pair, Reg, Size, TailCall, Target,
+    Assembly, Code, Convention, Frame, Label, Limb, Lowering, Op, Pair, Reg, Size, TailCall, Target,
 };
 use cond::Cond;
 use encode::{Encoder, Jump};
@@ -38,6 +40,7 @@ enum Feature {
     Bmi2,
     Lzcnt,
     Popcnt,
+    Cmpxchg16b,
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +80,7 @@ impl Target for X64 {
                     "has_bmi2" => Feature::Bmi2,
                     "has_lzcnt" => Feature::Lzcnt,
                     "has_popcnt" => Feature::Popcnt,
+                    "has_cmpxchg16b" => Feature::Cmpxchg16b,
                     _ => continue,
                 } as u8;
         }
@@ -91,6 +95,10 @@ impl Target for X64 {
 
     fn convention(&self, call_conv: CallConv) -> Option<Convention> {
         abi::convention(self, call_conv)
+    }
+
+    fn has_wide_atomics(&self) -> bool {
+        self.has(Feature::Cmpxchg16b)
     }
 
     fn registers(&self, call_conv: CallConv) -> MachineEnv {
@@ -115,6 +123,14 @@ impl Target for X64 {
 
     fn lower_pair(cx: &mut Lowering<Self>, inst: ir::Inst) -> Option<Pair> {
         lower::pair(cx, inst)
+    }
+
+    fn lower_i128(cx: &mut Lowering<Self>, value: Value) -> Option<Pair> {
+        lower::limbs(cx, value)
+    }
+
+    fn lower_limb(cx: &mut Lowering<Self>, limb: Limb, value: Value) -> Option<Reg> {
+        lower::limb(cx, limb, value)
     }
 
     fn lower_effect(cx: &mut Lowering<Self>, inst: ir::Inst) -> Option<()> {

@@ -62,6 +62,8 @@ pub(super) fn of(inst: &Inst, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Uppe
         | Inst::Set { a: None, .. }
         | Inst::Choose { .. }
         | Inst::Breakpoint
+        | Inst::Wide(_)
+        | Inst::Atomic(_)
         | Inst::Float { .. }
         | Inst::Fma { .. }
         | Inst::Extremum { .. }

@@ -7,6 +7,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self, Endianness, Function, Value};
 
 use super::Lowering;
+use super::wide::LIMB_BYTES;
 use crate::address::{self, Index, Mode, Reach, Shape, match_mode};
 use crate::clif::{Access, Extension, Node, Prelude, has_effect, is_word};
 use crate::machine::{Area, Base, Memory, Reg, Size, Target};
@@ -177,6 +178,12 @@ impl<T: Target> Lowering<'_, T> {
         memory
     }
 
+    /// The best mode for the low limb of an i128 that reaches the high limb too.
+    pub(super) fn limbs_mode(&self, access: Access) -> Option<Mode> {
+        let reach = ForLimbs(ForAccess { cx: self, size: Size::S64 });
+        match_mode(self.dfg(), &reach, access.addr, access.offset)
+    }
+
     /// The mode that computes `value`, modulo its width, from as much arithmetic as has no other
     /// use. For a target that can compute an address without accessing it.
     pub fn match_sum(&self, value: Value) -> Option<Mode> {
@@ -224,6 +231,19 @@ impl<T: Target> Reach for ForAccess<'_, '_, T> {
 
     fn encodes(&self, shape: Shape) -> bool {
         self.cx.target.encodes(shape, self.size)
+    }
+}
+
+struct ForLimbs<'a, 'b, T: Target>(ForAccess<'a, 'b, T>);
+
+impl<T: Target> Reach for ForLimbs<'_, '_, T> {
+    fn opens(&self, value: Value) -> bool {
+        self.0.opens(value)
+    }
+
+    fn encodes(&self, low: Shape) -> bool {
+        let high = low.disp.checked_add(LIMB_BYTES).map(|disp| Shape { disp, ..low });
+        self.0.encodes(low) && high.is_some_and(|high| self.0.encodes(high))
     }
 }
 

@@ -11,8 +11,10 @@ mod environment;
 mod loads;
 mod terms;
 mod values;
+mod wide;
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::types::I128;
 use cranelift_codegen::ir::{self, DataFlowGraph, Function, Opcode, Type, Value};
 use cranelift_codegen::isa::TargetIsa;
 use regalloc2::{PRegSet, RegClass};
@@ -26,6 +28,7 @@ use crate::{Error, Fallback};
 use loads::Loads;
 pub(crate) use loads::Sinkable;
 pub(crate) use terms::{Pair, Test};
+pub(crate) use wide::Limb;
 
 /// The context that lowering rules run in.
 pub(crate) struct Lowering<'a, T: Target> {
@@ -171,6 +174,8 @@ impl<T: Target> Lowering<'_, T> {
                 self.define(result, reg);
             }
             (_, []) => T::lower_effect(self, inst)?,
+            (_, &[result]) if !self.is_wanted(result) && T::lower_effect(self, inst).is_some() => {}
+            (_, &[result, ..]) if dfg.value_type(result) == I128 => self.lower_i128(result)?,
             (_, &[result]) => {
                 let reg = T::lower(self, result)?;
                 self.define(result, reg);

@@ -28,6 +28,10 @@ impl<T: Target> Lowering<'_, T> {
         Pair(first, second)
     }
 
+    pub fn halves(&self, Pair(first, second): Pair) -> (Reg, Reg) {
+        (first, second)
+    }
+
     pub fn size_of(&self, ty: Type) -> Size {
         Size::of(ty)
     }

@@ -29,12 +29,14 @@ macro_rules! sized {
     };
 }
 
+mod atomic;
 mod calls;
 mod control;
 mod float;
 mod frame;
 mod int;
 mod moves;
+mod wide;
 
 use cranelift_assembler_x64 as asm;
 use cranelift_assembler_x64::gpr::enc::{RBP, RSP};
@@ -113,6 +115,8 @@ impl<'a> Encoder<'a> {
             Inst::BitTest { size, src, bit } => self.bit_test(size, src.encoding(), bit),
             Inst::Set { cond, dst, .. } => self.set(cond, dst.encoding()),
             Inst::Choose { cond, size, dst, b, .. } => self.choose(cond, size, dst, b),
+            Inst::Wide(inst) => self.wide(inst),
+            Inst::Atomic(inst) => self.atomic(inst),
             Inst::Breakpoint => asm::inst::int3_zo::new().encode(self),
             Inst::Float { op, size, dst, a, b, .. } => self.float(op, size, dst, a, b),
             Inst::Fma { onto_addend, size, dst, b, c, .. } => {
