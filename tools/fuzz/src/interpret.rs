@@ -302,6 +302,8 @@ impl<'a> Machine<'a> {
             InstructionData::CallIndirect { .. } => {
                 self.invoke(bits(self.get(args[0])) as usize, &args[1..])
             }
+            // Cranelift's interpreter traps on the least value modulo -1, which CLIF defines as 0.
+            _ if op == Srem && extend(bits(self.get(args[1])), ty.bits(), true) == -1 => one(0),
             _ => self.evaluate(func, inst),
         }
     }

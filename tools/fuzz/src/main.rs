@@ -54,7 +54,7 @@ fn folds(path: &Path) -> Result<BTreeSet<String>> {
         }
     } else {
         let text = fs::read_to_string(path).with_context(context)?;
-        let rules = text.split("(rule fold_").skip(1);
+        let rules = text.split("(rule ").filter(|rule| rule.starts_with("fold_"));
         names.extend(rules.filter_map(|rule| Some(rule.split_whitespace().next()?.to_owned())));
     }
     Ok(names)
