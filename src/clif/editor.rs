@@ -9,6 +9,7 @@ use cranelift_codegen::ir::types::{F32, I8, I16};
 use cranelift_codegen::ir::{
     Block, BlockArg, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value, ValueDef,
 };
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::numbering::{Numbering, is_numbered};
@@ -29,6 +30,8 @@ pub(crate) struct Editor<'a> {
     facts: Facts,
     counts: SecondaryMap<Value, u32>,
     numbering: Option<Numbering>,
+    /// The edges whose lists of arguments are known to be their own.
+    unshared: FxHashSet<(Inst, u32)>,
     /// The value being rewritten. What is built meanwhile feeds the same Spectre defences.
     pub subject: Option<Value>,
 }
@@ -49,7 +52,18 @@ impl<'a> Editor<'a> {
         }
         let speculation = Speculation::new(func, flow, confines_heap);
         let facts = Facts::default();
-        Self { func, flow, log, speculation, hints, facts, counts, numbering: None, subject: None }
+        Self {
+            func,
+            flow,
+            log,
+            speculation,
+            hints,
+            facts,
+            counts,
+            numbering: None,
+            unshared: FxHashSet::default(),
+            subject: None,
+        }
     }
 
     pub fn resolve(&self, value: Value) -> Value {
@@ -306,6 +320,10 @@ impl<'a> Editor<'a> {
         let calls = dfg.insts[edge.branch]
             .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
         let call = &mut calls[edge.position as usize];
+        // A branch that became a jump still names the same list, and Cranelift reads it again.
+        if self.unshared.insert((edge.branch, edge.position)) {
+            *call = call.deep_clone(&mut dfg.value_lists);
+        }
         if let Some(value) = value {
             self.counts[value] += 1;
             let mut next = 0..;

@@ -30,8 +30,11 @@ pub(super) fn sink(ed: &mut Editor) {
             ed.fired("fold_param_of_twins", at);
             ed.subject = Some(param);
             let rebuilt = copy(ed, at, model);
+            // It may be one of the arguments, which are about to lose their only use.
+            ed.hold(rebuilt);
             ed.remove_param(block, position);
             ed.alias(param, rebuilt);
+            ed.let_go(rebuilt);
         }
     }
 }

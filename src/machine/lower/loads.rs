@@ -38,7 +38,7 @@ enum Fate {
 struct Before {
     /// Instructions that may change memory, or order accesses to it.
     writes: u32,
-    /// Those, and the ones that may trap.
+    /// Those, the ones that may trap, and loads, whose `notrap` may rest on an earlier trap.
     effects: u32,
 }
 
@@ -55,8 +55,8 @@ impl Loads {
         let mut before = Before::default();
         for inst in func.layout.block_insts(block) {
             self.before[inst] = before;
-            if has_effect(&func.dfg, inst) {
-                let op = func.dfg.insts[inst].opcode();
+            let op = func.dfg.insts[inst].opcode();
+            if op.can_load() || has_effect(&func.dfg, inst) {
                 before.effects += 1;
                 before.writes +=
                     u32::from(op.can_store() || op.is_call() || op.other_side_effects());
@@ -122,8 +122,8 @@ impl<T: Target> Lowering<'_, T> {
         if !unwanted || self.func.layout.inst_block(inst) != Some(self.block) {
             return None;
         }
-        // No load passes a write. One that may trap passes no other trap either, and counts among
-        // the effects itself.
+        // No load passes a write. One that may trap passes no other trap or load either, and counts
+        // among the effects itself.
         let (from, to) = (self.loads.before[inst], self.loads.before[self.root]);
         let may_trap = self.dfg().mem_flags[access.flags].trap_code().is_some();
         let clear = from.writes == to.writes && (!may_trap || from.effects + 1 == to.effects);

@@ -27,3 +27,11 @@ fn strict() {
 fn fallback() {
     run(true, &[]);
 }
+
+/// Cranelift's optimizer hides some of the shapes that our passes got wrong.
+#[test]
+fn regressions_without_the_optimizer() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_extfold"));
+    command.current_dir(FILETESTS).args(["test", "--strict", "--disable", "egraph", "regressions"]);
+    assert!(command.status().unwrap().success());
+}
