@@ -33,8 +33,10 @@ pub(crate) fn allocate<T: Target>(
             RegallocAlgorithm::SinglePass => Algorithm::Fastalloc,
         },
     };
+    let timer = cranelift_codegen::timing::regalloc();
     let output = regalloc2::run_with_ctx(&problem, &registers, &options, scratch)
         .map_err(|error| CodegenError::Unsupported(format!("register allocation: {error}")))?;
+    drop(timer);
     if flags.regalloc_checker() {
         let mut checker = Checker::new(&problem, &registers);
         checker.prepare(output);

@@ -13,8 +13,7 @@ use crate::interpret::{initial_word, is_computed_nan};
 use crate::settings::Settings;
 
 pub fn text(case: &Case, settings: &Settings, finding: &Finding) -> String {
-    let mut lines =
-        Vec::from_iter(finding.description.lines().map(|line| format!("; {line}")));
+    let mut lines = Vec::from_iter(finding.description.lines().map(|line| format!("; {line}")));
     let disabled = settings.disabled.iter().map(|pass| format!(" --disable {pass}"));
     let flags = String::from_iter(disabled.chain(settings.stress.then(|| " --stress".into())));
     lines.push(format!("; Repeat with `extfold test{flags} FILE`."));

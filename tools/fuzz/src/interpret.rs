@@ -20,7 +20,7 @@ use extfold_harness::{DATA_ADDRESS, Exit, Outcome, catch_panic};
 
 use crate::case::{DATA, Hint};
 
-/// How many instructions one call may run.
+/// How many instructions one call may run, beyond running each of the main function's twice.
 const FUEL: u32 = 4000;
 
 /// This far from the data buffer, the harness maps nothing else.
@@ -28,7 +28,7 @@ const UNMAPPED_REACH: u64 = 48 << 30;
 
 /// Where the model puts stack slots, and how far apart.
 const STACK_ADDRESS: u64 = 0x7000_0000_0000;
-const SLOT_SPACING: u64 = 1 << 20;
+const SLOT_SPACING: u64 = 1 << 30;
 
 const COMPUTED_NAN_32: u32 = 0x7fd3_9a6b;
 const COMPUTED_NAN_64: u64 = 0x7ffb_5c1e_94d7_3a6b;
@@ -84,7 +84,8 @@ pub struct Trace {
 
 /// The expected outcome of calling the first function, or why there is none.
 pub fn interpret(functions: &[Function], args: &[DataValue]) -> (Result<Expected, String>, Trace) {
-    let mut machine = Machine { functions, fuel: FUEL, ..Machine::default() };
+    let fuel = FUEL + 2 * functions[0].dfg.num_insts() as u32;
+    let mut machine = Machine { functions, fuel, ..Machine::default() };
     let end = catch_panic(|| machine.call(0, args.to_vec()));
     let Machine { mut trace, written, reads, .. } = machine;
     let changed = reads.iter().filter(|(_, word)| written.contains_key(word));
@@ -177,8 +178,10 @@ struct Machine<'a> {
     written: BTreeMap<u64, u64>,
     /// The words that were loaded, each with its load if that is in the main function.
     reads: Vec<(Option<Inst>, u64)>,
-    /// For each byte of a stack slot whose address was taken, whether it has been written.
-    stack: HashMap<u64, bool>,
+    /// The size of each stack slot whose address was taken, by that address.
+    slots: HashMap<u64, u64>,
+    /// The bytes of stack slots that have been written.
+    initialized: HashSet<u64>,
     frames: u64,
     trace: Trace,
 }
@@ -287,10 +290,8 @@ impl<'a> Machine<'a> {
             }
             InstructionData::StackAddr { stack_slot, offset, .. } => {
                 let start =
-                    STACK_ADDRESS + (frame << 32) + u64::from(stack_slot.as_u32()) * SLOT_SPACING;
-                for byte in 0..func.sized_stack_slots[stack_slot].size {
-                    self.stack.entry(start + u64::from(byte)).or_default();
-                }
+                    STACK_ADDRESS + (frame << 40) + u64::from(stack_slot.as_u32()) * SLOT_SPACING;
+                self.slots.insert(start, func.sized_stack_slots[stack_slot].size.into());
                 one(start.wrapping_add_signed(offset.into()).into())
             }
             InstructionData::FuncAddr { func_ref, .. } => {
@@ -373,7 +374,7 @@ impl<'a> Machine<'a> {
             self.trace.misaligned.extend(self.in_main().then_some(inst));
         }
         let mapped = [address, address.wrapping_add(size - 1)]
-            .map(|byte| data_offset(byte).is_some() || self.stack.contains_key(&byte));
+            .map(|byte| data_offset(byte).is_some() || self.is_in_slot(byte));
         if mapped == [true; 2] {
             return Ok(address);
         }
@@ -390,10 +391,15 @@ impl<'a> Machine<'a> {
         }
     }
 
+    fn is_in_slot(&self, address: u64) -> bool {
+        let offset = address % SLOT_SPACING;
+        self.slots.get(&(address - offset)).is_some_and(|&size| offset < size)
+    }
+
     fn load(&mut self, inst: Inst, address: u64, size: u64) -> Result<u128, Stop> {
         let mut bits = 0;
         for byte in (address..address + size).rev() {
-            if data_offset(byte).is_none() && self.stack.get(&byte) != Some(&true) {
+            if data_offset(byte).is_none() && !self.initialized.contains(&byte) {
                 return undefined("it reads a stack slot before writing it");
             }
             let read = (self.in_main().then_some(inst), byte & !7);
@@ -411,7 +417,7 @@ impl<'a> Machine<'a> {
             word[byte as usize % 8] = value;
             self.written.insert(byte & !7, u64::from_le_bytes(word));
             if data_offset(byte).is_none() {
-                self.stack.insert(byte, true);
+                self.initialized.insert(byte);
             }
         }
     }

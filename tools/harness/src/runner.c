@@ -124,6 +124,8 @@ static void catch_signals(void) {
     const int signals[] = {SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV, SIGPROF};
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) sigaction(signals[i], &action, 0);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    // Linux leaves at least 128 MiB below the stack unmapped. QEMU is told on its command line.
+    setrlimit(RLIMIT_STACK, &(struct rlimit){120 << 20, 120 << 20});
 }
 
 static u64 now(void) {

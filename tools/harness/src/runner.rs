@@ -81,6 +81,7 @@ pub(crate) fn trace(arch: Arch, request: &Request, addresses: Range<u64>) -> Res
 
 fn emulator(arch: Arch) -> Command {
     let mut command = Command::new(format!("qemu-{arch}"));
+    command.args(["-s", "120M"]);
     // The architected algorithm for signing pointers is very slow to emulate.
     command.args(["-cpu", if arch == Arch::Aarch64 { "max,pauth-impdef=on" } else { "max" }]);
     command

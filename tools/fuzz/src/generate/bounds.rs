@@ -256,6 +256,12 @@ impl Generator<'_> {
                 );
                 narrow = self.binary(op, narrow, other);
             }
+            3 => {
+                let (low, mask) = (self.known(ty), self.pick(&[3, 3, 3, 7]));
+                let low = self.with_constant(Opcode::Band, low, mask);
+                let high = self.with_constant(Opcode::Ishl, narrow, 2);
+                narrow = self.binary(Opcode::Bor, high, low);
+            }
             1 | 2 => {
                 let (between, signed) = (self.pick(&[I16, I32]), index.signed != self.one_in(3));
                 narrow = self.resize(narrow, between, signed);

@@ -172,7 +172,7 @@ fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool) ->
 }
 
 /// What the front end needs to know of a target, which is alike for both.
-pub fn frontend_config() -> TargetFrontendConfig {
+fn frontend_config() -> TargetFrontendConfig {
     static CONFIG: std::sync::LazyLock<TargetFrontendConfig> = std::sync::LazyLock::new(|| {
         Arch::X86_64.isa(&[""; 0]).expect("the target is built in").frontend_config()
     });

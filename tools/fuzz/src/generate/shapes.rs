@@ -54,6 +54,7 @@ pub const VALUES: &[&str] = &[
     "W (ushr|sshr l B|W-N)",
     "W (band (ushr|sshr l|x B|K) 255|2^N-1|2^k-1)",
     "W (sshr|ushr (ishl l|x W-N) W-N)",
+    "W (band (ushr l B) 255|65535)",
     "N (red.W l)",
     // Chains of casts and shifts.
     "W (sext|zext.M (sext|zext.N x))",
@@ -123,6 +124,7 @@ pub const VALUES: &[&str] = &[
     "A (iadd|isub x (ext.i8 t))",
     "A (ineg (zext.i8 t))",
     "A (bmask.i8 t)",
+    "A (bmask.i8 (icmp.W eq|ne (band x 2^K) 0))",
     "A (select t x (iadd x|y 1))",
     "A (select t (ineg|bnot x) y|x)",
     "A (select t 0|1|-1|c 0|1|-1)",
@@ -140,6 +142,7 @@ pub const VALUES: &[&str] = &[
     "f32 (fdemote.f64 (fadd|fsub|fmul|fdiv (fpromote.f32 x) (fpromote.f32 y|c)))",
     "f32 (fdemote.f64 (fadd|fsub|fmul|fdiv (fpromote.f32 x) c))",
     "f32 (fadd|fcopysign (fdemote.f64 (fpromote.f32 x)) y)",
+    "f32 (fadd|fmin (fdemote.f64 (fabs|fneg (fpromote.f32 x))) y)",
     "f32 (fdemote.f64 (fpromote.f32 (fmul x y)))",
     "f64 (fpromote.f32 (fdemote.f64 x))",
     "F (fcvt_from_sint|fcvt_from_uint.W (ext.N x))",

@@ -1,0 +1,160 @@
+//! extfold, stock Cranelift and a C compiler call each other through generated signatures.
+//!
+//! For each signature, each of the three makes a caller and a callee, and `driver.c` runs every pair
+//! that extfold is part of. It checks the arguments, the results, the values that both sides keep
+//! in registers meanwhile, the callee-saved registers, and what libgcc's unwinder finds.
+
+mod c;
+mod clif;
+mod signature;
+
+use std::fs;
+use std::process::Command;
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::gimli::LittleEndian;
+use cranelift_codegen::gimli::write::{Address, EhFrame, EndianVec, FrameTable};
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::isa::unwind::UnwindInfo;
+use cranelift_codegen::{Context, gimli};
+use extfold::{Backend, Options};
+use extfold_harness::Arch;
+use fastrand::Rng;
+
+use signature::{CONVENTIONS, Convention, Test};
+
+const SIGNATURES: usize = 120;
+
+/// Where the driver maps the code, so that the unwind info needs no relocation.
+const CODE_ADDRESS: u64 = 0x10_0000_0000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Compiler {
+    Extfold,
+    Stock,
+}
+
+/// Functions without relocations, and their unwind info.
+struct Image {
+    code: Vec<u8>,
+    frames: FrameTable,
+    cie: gimli::write::CieId,
+}
+
+impl Image {
+    fn new(isa: &dyn TargetIsa) -> Self {
+        let mut frames = FrameTable::default();
+        let cie = frames.add_cie(isa.create_systemv_cie().unwrap());
+        Self { code: Vec::new(), frames, cie }
+    }
+
+    /// Compiles a function, and returns its address.
+    fn add(&mut self, func: Function, compiler: Compiler, isa: &dyn TargetIsa) -> u64 {
+        let mut ctx = Context::for_function(func);
+        let code = match compiler {
+            Compiler::Extfold => {
+                Backend::new(Options::new().strict(true)).compile(&mut ctx, isa).unwrap().code
+            }
+            Compiler::Stock => ctx.compile(isa, &mut ControlPlane::default()).unwrap().clone(),
+        };
+        assert!(code.buffer.relocs().is_empty());
+        self.code.resize(self.code.len().next_multiple_of(64), 0);
+        let address = CODE_ADDRESS + self.code.len() as u64;
+        self.code.extend(code.code_buffer());
+        let Ok(Some(UnwindInfo::SystemV(info))) = code.create_unwind_info(isa) else {
+            panic!("no unwind info for {}", ctx.func);
+        };
+        self.frames.add_fde(self.cie, info.to_fde(Address::Constant(address)));
+        address
+    }
+
+    fn eh_frame(&self) -> Vec<u8> {
+        let mut section = EhFrame(EndianVec::new(LittleEndian));
+        self.frames.write_eh_frame(&mut section).unwrap();
+        [section.0.slice(), &[0; 4]].concat()
+    }
+}
+
+fn run(arch: Arch, convention: &Convention, rng: &mut Rng) {
+    let mut image = Image::new(&*arch.isa(&[""; 0]).unwrap());
+    let (mut source, mut pairs) = (String::new(), Vec::new());
+    for number in 0..SIGNATURES {
+        let test = Test::generate(rng, arch, convention);
+        let isa = arch.isa(&test.flags).unwrap();
+        let mut sides = Vec::from_iter(
+            [("extfold", Compiler::Extfold), ("stock", Compiler::Stock)].map(|(name, compiler)| {
+                // Stock's side takes an extended value as a whole register, to see that it was extended.
+                let reads_whole =
+                    compiler == Compiler::Stock && convention.extends_on.contains(&arch);
+                let functions =
+                    [clif::caller(&test, reads_whole), clif::callee(&test, reads_whole)];
+                (name, functions.map(|func| format!("{:#x}", image.add(func, compiler, &*isa))))
+            }),
+        );
+        source += &c::layout(&test, number);
+        if let Some(functions) = c::functions(&test, number, convention) {
+            source += &functions;
+            sides.push(("C", [format!("caller_{number}"), format!("callee_{number}")]));
+        }
+        for (from, [caller, _]) in &sides {
+            for (to, [_, callee]) in
+                sides.iter().filter(|(to, _)| [*from, *to].contains(&"extfold"))
+            {
+                pairs.push(format!("{{\"{from} calls {to}\", &layout_{number}, (void *){caller}, (void *){callee}}},\n"));
+            }
+        }
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, bytes: &[u8]| fs::write(folder.path().join(name), bytes).unwrap();
+    write(
+        "generated.h",
+        format!("{source}static const struct pair PAIRS[] = {{\n{}}};\n", pairs.concat())
+            .as_bytes(),
+    );
+    write("driver.c", include_bytes!("driver.c"));
+    write("code", &image.code);
+    write("eh_frame", &image.eh_frame());
+    let output = |command: &mut Command| {
+        let output = command
+            .current_dir(&folder)
+            .output()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success(), "{command:?}: {}\n{text}", output.status);
+        text
+    };
+    let compiler = if arch.is_host() { "cc".into() } else { format!("{arch}-linux-gnu-gcc") };
+    let addresses = [
+        format!("-DCODE={CODE_ADDRESS:#x}"),
+        format!("-DDATA={:#x}", extfold_harness::DATA_ADDRESS),
+    ];
+    output(
+        Command::new(compiler).args(["-O1", "-static", "driver.c", "-o", "driver"]).args(addresses),
+    );
+    let driver = folder.path().join("driver");
+    let report = match arch.is_host() {
+        true => output(&mut Command::new(driver)),
+        false => output(Command::new(format!("qemu-{arch}")).arg(driver)),
+    };
+    print!("{arch} {}: {report}", convention.call_conv);
+    assert_eq!(report, format!("{} pairs, 0 failures\n", pairs.len()));
+}
+
+fn run_all(arch: Arch) {
+    let mut rng = Rng::with_seed(1);
+    for convention in CONVENTIONS.iter().filter(|convention| convention.targets.contains(&arch)) {
+        run(arch, convention, &mut rng);
+    }
+}
+
+#[test]
+fn x86_64() {
+    run_all(Arch::X86_64);
+}
+
+#[test]
+fn aarch64() {
+    run_all(Arch::Aarch64);
+}
