@@ -139,8 +139,12 @@ impl Backend {
         options.pass(Pass::FreeExtends, &mut code, &mut log, machine::drop_free_extends);
         options.pass(Pass::Refine, &mut code, &mut log, |code, _| target.refine(code));
         options.pass(Pass::Flags, &mut code, &mut log, |code, _| machine::reuse_flags(code));
+        options.pass(Pass::Constants, &mut code, &mut log, |code, _| {
+            machine::hoist_constants(target, code)
+        });
         log.extends_remain(code.extending_origins());
         machine::allocate(target, isa.flags(), &mut code, &mut self.allocator)?;
+        options.pass(Pass::Spills, &mut code, &mut log, |code, _| machine::tidy_spills(code));
         options.pass(Pass::Polish, &mut code, &mut log, |code, _| target.polish(code));
         let frame = Frame::new(target, isa.flags(), &ctx.func, &code)?;
         let layout = machine::lay_out(&mut code, &frame);

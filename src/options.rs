@@ -100,6 +100,12 @@ passes! {
     Combine = "combine",
     /// Rebuilds addresses, moving extends through arithmetic that cannot wrap.
     Promote = "promote",
+    /// Decides the bounds checks and other tests before a trap that the facts prove.
+    Checks = "checks",
+    /// Computes before a loop what does not change in it.
+    Hoist = "hoist",
+    /// Steps pointers in place of indexing by a counter, and counts down to zero.
+    Reduce = "reduce",
     /// Turns the sign extend of a non-negative value into a zero extend.
     Settle = "settle",
     /// Widens the block parameters that are extended, loop counters among them.
@@ -110,6 +116,10 @@ passes! {
     Tidy = "tidy",
     /// Drops the work on bits that nobody reads.
     Trim = "trim",
+    /// Removes decided branches, and turns short ones in loops into selects.
+    Branches = "branches",
+    /// Orders instructions so that fewer values are alive at once.
+    Schedule = "schedule",
     /// Drops the extends of registers that are extended already. This and the later passes work on
     /// machine code.
     FreeExtends = "free-extends",
@@ -117,6 +127,10 @@ passes! {
     Refine = "refine",
     /// Drops the comparisons whose answer the flags still hold.
     Flags = "flags",
+    /// Makes the constants of an innermost loop before it.
+    Constants = "constants",
+    /// Drops needless spills and reloads.
+    Spills = "spills",
     /// The target's own improvements after register allocation.
     Polish = "polish",
 }

@@ -14,7 +14,8 @@ use crate::address::Shape;
 use crate::clif::{Editor, Flow, Order};
 use crate::facts::Demand;
 use crate::report::Log;
-use crate::{Hints, Options, Pass, address, combine, loads, params, tidy};
+use crate::schedule::schedule;
+use crate::{Hints, Options, Pass, address, branches, combine, loads, loops, params, tidy};
 
 /// What the passes know of a target.
 pub(crate) trait Costs {
@@ -23,6 +24,12 @@ pub(crate) trait Costs {
 
     /// Whether adds, multiplies and shifts can extend an operand at no cost.
     fn extends_operands(&self) -> bool;
+
+    /// Whether an access can add this much to its own base register afterwards.
+    fn steps_after_access(&self, stride: i64) -> bool;
+
+    /// How many integer or float registers can hold a value, across a call if `calls`.
+    fn registers(&self, float: bool, calls: bool) -> i64;
 }
 
 /// A function that is ready to be lowered.
@@ -72,7 +79,17 @@ impl Passes<'_> {
             ctx.compute_loop_analysis();
             return Ok(Prepared { order: Order::new(ctx), unread: EntitySet::new() });
         }
-        let (order, unread) = self.edit(ctx, None, log, |ed| self.fold(ed))?;
+        let (mut order, unread) = self.edit(ctx, None, log, |ed| self.fold(ed))?;
+        if self.options.runs(Pass::Branches) && branches::simplify(ctx, &order, log) {
+            self.clean_up_flow(ctx)?;
+            ctx.compute_loop_analysis();
+            order = Order::new(ctx);
+        }
+        self.check(Pass::Branches, &ctx.func, log)?;
+        if self.options.runs(Pass::Schedule) {
+            schedule(&mut ctx.func, &order);
+        }
+        self.check(Pass::Schedule, &ctx.func, log)?;
         Ok(Prepared { order, unread })
     }
 
@@ -81,6 +98,9 @@ impl Passes<'_> {
         self.pass(Pass::Params, ed, |ed| params::simplify(ed, self.costs, self.options.stress))?;
         self.pass(Pass::Combine, ed, |ed| combine::simplify(ed, self.costs))?;
         self.pass(Pass::Promote, ed, |ed| self.promote(ed))?;
+        self.pass(Pass::Checks, ed, branches::prove_checks)?;
+        self.pass(Pass::Hoist, ed, |ed| loops::hoist(ed, self.costs))?;
+        self.pass(Pass::Reduce, ed, |ed| loops::reduce(ed, self.costs, self.options.stress))?;
         self.pass(Pass::Settle, ed, |ed| combine::settle(ed, self.costs))?;
         self.pass(Pass::Widen, ed, |ed| self.widen(ed))?;
         self.pass(Pass::Merge, ed, loads::merge)?;
@@ -101,11 +121,15 @@ impl Passes<'_> {
 
     /// What `Context::optimize` does at every level to make the function fit for analysis.
     fn clean_up(&self, ctx: &mut Context) -> CodegenResult<()> {
-        ctx.flowgraph();
-        ctx.eliminate_unreachable_code(self.isa)?;
+        self.clean_up_flow(ctx)?;
         ctx.remove_constant_phis(self.isa)?;
         ctx.func.dfg.resolve_all_aliases();
         Ok(())
+    }
+
+    fn clean_up_flow(&self, ctx: &mut Context) -> CodegenResult<()> {
+        ctx.flowgraph();
+        ctx.eliminate_unreachable_code(self.isa)
     }
 
     fn edit<R>(
@@ -117,7 +141,7 @@ impl Passes<'_> {
     ) -> CodegenResult<(Order, R)> {
         ctx.compute_loop_analysis();
         let order = Order::new(ctx);
-        let flow = Flow::new(&ctx.func, &order, &ctx.domtree, &ctx.loop_analysis);
+        let flow = Flow::new(&ctx.func, &order, &ctx.domtree);
         let confines_heap = self.isa.flags().enable_heap_access_spectre_mitigation();
         let result = passes(&mut Editor::new(&mut ctx.func, &flow, log, hints, confines_heap))?;
         ctx.func.dfg.resolve_all_aliases();

@@ -68,6 +68,26 @@ impl Emitter<'_> {
                 self.0.span(Span::Literal(size, dst), label);
             }
             Inst::Vector(inst) => self.vector(frame, inst),
+            Inst::LoadStep { dst, base, step, signed, size, trap, .. } => {
+                trap.into_iter().for_each(|code| self.0.trap(code));
+                self.fitting(encode::access(
+                    load(signed),
+                    size,
+                    dst,
+                    base,
+                    Offset::After(step.into()),
+                ));
+            }
+            Inst::StoreStep { src, base, step, size, trap, .. } => {
+                trap.into_iter().for_each(|code| self.0.trap(code));
+                self.fitting(encode::access(
+                    Transfer::Store,
+                    size,
+                    src,
+                    base,
+                    Offset::After(step.into()),
+                ));
+            }
             Inst::LoadPair { dsts, mem, signed } => self.pair(frame, load(signed), dsts, mem),
             Inst::StorePair { srcs, mem } => self.pair(frame, Transfer::Store, srcs, mem),
             Inst::Wide(inst) => self.wide(inst),

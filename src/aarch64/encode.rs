@@ -89,6 +89,13 @@ pub(super) fn inst(inst: Inst) -> u32 {
         Inst::Select { op, size, cc, dst, a, b } => {
             op as u32 | sf(size) | (cc as u32) << 12 | rrr(dst, a, b)
         }
+        Inst::CompareIf { cc, size, a, b, nzcv } => {
+            let second = match b {
+                Operand::Immediate(value) => (value as u32) << 16 | 1 << 11,
+                Operand::Shifted { reg, .. } | Operand::Extended { reg, .. } => rm(reg),
+            };
+            0x7a40_0000 | sf(size) | second | (cc as u32) << 12 | rn(a) | u32::from(nzcv)
+        }
         Inst::FloatUnary { op, size, dst, src } => {
             let to_double = u32::from(op == FloatUnaryOp::Fcvt && size == Size::S32) << 15;
             with_precision(op as u32, size) | to_double | rn(src) | rd(dst)
@@ -114,6 +121,8 @@ pub(super) fn inst(inst: Inst) -> u32 {
         | Inst::Vector(_)
         | Inst::Wide(_)
         | Inst::Atomic(_)
+        | Inst::LoadStep { .. }
+        | Inst::StoreStep { .. }
         | Inst::LoadPair { .. }
         | Inst::StorePair { .. } => unreachable!("the emitter expands {inst:?}"),
     }

@@ -6,7 +6,7 @@ use super::AArch64;
 use super::abi::ZR;
 use super::inst::{Cond, Inst};
 use super::opcode::{Cc, SelectOp};
-use crate::machine::{Code, Exit, Op, Reg, Role};
+use crate::machine::{Code, Exit, Op, Reg};
 
 pub(super) fn branch_on_flags(code: &mut Code<AArch64>) {
     let mut changed = false;
@@ -38,7 +38,7 @@ pub(super) fn branch_on_flags(code: &mut Code<AArch64>) {
 }
 
 /// The result of a `cset`, and the condition under which it is zero.
-fn as_cset(op: &Op<AArch64>) -> Option<(Reg, Cc)> {
+pub(super) fn as_cset(op: &Op<AArch64>) -> Option<(Reg, Cc)> {
     match *op {
         Op::Target(Inst::Select { op: SelectOp::Csinc, cc, dst, a: ZR, b: ZR, .. }) => {
             Some((dst, cc))
@@ -48,21 +48,9 @@ fn as_cset(op: &Op<AArch64>) -> Option<(Reg, Cc)> {
 }
 
 fn drop_unread_csets(code: &mut Code<AArch64>) {
-    let mut is_read = vec![false; code.num_regs];
-    let mut note = |reg: &mut Reg, role: Role| {
-        if let Some(index) = reg.index() {
-            is_read[index] |= role.is_read();
-        }
-    };
-    for block in &mut code.blocks {
-        block.insts.iter_mut().for_each(|inst| inst.op.operands(&mut note));
-        block.exit.operands(&mut note);
-        if let Exit::Jump(args) = &mut block.exit {
-            args.iter_mut().for_each(|arg| note(arg, Role::Read));
-        }
-    }
+    let reads = code.count_reads();
     for block in &mut code.blocks {
         let result = |op: &_| as_cset(op)?.0.index();
-        block.insts.retain(|inst| result(&inst.op).is_none_or(|index| is_read[index]));
+        block.insts.retain(|inst| result(&inst.op).is_none_or(|index| reads[index] > 0));
     }
 }

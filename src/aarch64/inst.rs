@@ -3,6 +3,8 @@
 //! A `size` is 32 or 64 bits. An integer instruction of 32 bits reads only the low halves of its
 //! operands, and clears the upper half of its result.
 
+use cranelift_codegen::ir::TrapCode;
+
 use super::abi::ZR;
 use super::atomic::Atomic;
 use super::opcode::{
@@ -30,6 +32,8 @@ pub(crate) enum Inst {
     /// `extr`.
     Funnel { size: Size, dst: Reg, high: Reg, low: Reg, lsb: u8 },
     Select { op: SelectOp, size: Size, cc: Cc, dst: Reg, a: Reg, b: Reg },
+    /// `ccmp` with a plain register or a five-bit immediate. The flags become `nzcv` unless `cc` holds.
+    CompareIf { cc: Cc, size: Size, a: Reg, b: Operand, nzcv: u8 },
 
     FloatUnary { op: FloatUnaryOp, size: Size, dst: Reg, src: Reg },
     FloatBinary { op: FloatBinaryOp, size: Size, dst: Reg, a: Reg, b: Reg },
@@ -49,6 +53,9 @@ pub(crate) enum Inst {
     /// `mem` is the first of the two neighbours. It has no index.
     LoadPair { dsts: [Reg; 2], mem: Memory, signed: bool },
     StorePair { srcs: [Reg; 2], mem: Memory },
+    /// An access at `base`, after which `next` is `base + step`, in the same register.
+    LoadStep { dst: Reg, next: Reg, base: Reg, step: i16, signed: bool, size: Size, trap: Option<TrapCode> },
+    StoreStep { src: Reg, next: Reg, base: Reg, step: i16, size: Size, trap: Option<TrapCode> },
     Breakpoint,
     Csdb,
     Wide(Wide),
@@ -152,6 +159,22 @@ impl Instruction for Inst {
             Self::FloatCompare { a, b: Some(b), .. } | Self::FloatCompareLoosely { a, b, .. } => {
                 visit(&mut [a, b], None);
             }
+            Self::CompareIf { a, b: Operand::Immediate(_), .. } => visit(&mut [a], None),
+            Self::CompareIf {
+                a,
+                b: Operand::Shifted { reg: b, .. } | Operand::Extended { reg: b, .. },
+                ..
+            } => {
+                visit(&mut [a, b], None);
+            }
+            Self::LoadStep { dst, next, base, .. } => {
+                visit(&mut [], Some(dst));
+                visitor.modify(next, base);
+            }
+            Self::StoreStep { src, next, base, .. } => {
+                visit(&mut [src], None);
+                visitor.modify(next, base);
+            }
             Self::Blend { dst, mask, a, b } => {
                 visit(&mut [a, b], None);
                 visitor.modify(dst, mask);
@@ -167,6 +190,13 @@ impl Instruction for Inst {
         }
     }
 
+    fn constant(&self) -> Option<(Reg, u128)> {
+        match *self {
+            Self::FloatConstant { dst, bits, .. } => Some((dst, (bits as u64).into())),
+            _ => None,
+        }
+    }
+
     fn effects(&self) -> Effects {
         let sets_flags =
             |only_compares| Effects { writes_flags: true, only_compares, ..Effects::default() };
@@ -175,12 +205,14 @@ impl Instruction for Inst {
             Self::FloatCompare { .. } | Self::FloatCompareLoosely { .. } => sets_flags(true),
             Self::Wide(inst) => inst.effects(),
             Self::Atomic(inst) => inst.effects(),
-            Self::LoadPair { .. } | Self::StorePair { .. } => {
-                Effects { accesses_memory: true, ..Effects::default() }
-            }
             Self::Vector(mut inst) => {
                 Effects { accesses_memory: inst.memory().is_some(), ..Effects::default() }
             }
+            Self::CompareIf { .. } => sets_flags(false),
+            Self::LoadPair { .. }
+            | Self::StorePair { .. }
+            | Self::LoadStep { .. }
+            | Self::StoreStep { .. } => Effects { accesses_memory: true, ..Effects::default() },
             _ => Effects::default(),
         }
     }

@@ -3,6 +3,7 @@
 mod abi;
 mod atomic;
 mod calls;
+mod chains;
 mod emit;
 mod encode;
 mod flags;
@@ -14,6 +15,7 @@ mod opcode;
 mod pairs;
 mod protection;
 mod span;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod vector;
@@ -99,6 +101,10 @@ impl Target for AArch64 {
             }
     }
 
+    fn steps_after_access(&self, stride: i64) -> bool {
+        immediate::unscaled_offset(stride).is_some()
+    }
+
     fn lower(cx: &mut Lowering<Self>, value: Value) -> Option<Reg> {
         lower::value(cx, value)
     }
@@ -120,8 +126,10 @@ impl Target for AArch64 {
     }
 
     fn refine(&self, code: &mut Code<Self>) {
+        chains::chain_comparisons(code);
         flags::branch_on_flags(code);
         pairs::pair_accesses(code);
+        steps::step_after_accesses(code);
     }
 
     fn polish(&self, code: &mut Code<Self>) {

@@ -81,6 +81,18 @@ impl AluOp {
 }
 
 impl Cc {
+    /// Flags, as the bits N, Z, C and V, under which the condition holds.
+    pub fn flags_that_meet(self) -> u8 {
+        use Cc::*;
+        match self {
+            Ne | Lo | Pl | Vc | Ls | Ge | Gt => 0b0000,
+            Eq | Le => 0b0100,
+            Hs | Hi => 0b0010,
+            Mi | Lt => 0b1000,
+            Vs => 0b0001,
+        }
+    }
+
     pub fn invert(self) -> Self {
         use Cc::*;
         [Ne, Eq, Lo, Hs, Pl, Mi, Vc, Vs, Ls, Hi, Lt, Ge, Le, Gt][self as usize]

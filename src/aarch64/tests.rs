@@ -191,6 +191,14 @@ fn other_integer_forms() {
             let text = format!("{} {three}, {}", mnemonic(op), mnemonic(cc));
             listing.inst(Inst::Select { op, size, cc, dst, a, b }, text);
         }
+        for (&cc, nzcv) in Cc::ALL.iter().zip(2..) {
+            let seconds =
+                [(Operand::plain(b), name(size, b)), (Operand::Immediate(31), "#31".into())];
+            for (b, second) in seconds {
+                let text = format!("ccmp {}, {second}, #{nzcv}, {}", name(size, a), mnemonic(cc));
+                listing.inst(Inst::CompareIf { cc, size, a, b, nzcv }, text);
+            }
+        }
         for lsb in 0..size.bits() as u8 {
             let funnel = Inst::Funnel { size, dst, high: a, low: b, lsb };
             listing.inst(funnel, format!("extr {three}, #{lsb}"));

@@ -90,7 +90,7 @@ impl<'a> Estimate<'a> {
         }
 
         let folds_extends = self.costs.extends_operands();
-        let indexed = self.takes_last_as_index(ed, form, ty);
+        let indexed = takes_last_as_index(ed, self.costs, form, ty);
         let mut sum_depth = 0;
         for (position, &term) in form.terms.iter().enumerate() {
             let term_depth = depth_of(ed, term.value);
@@ -121,18 +121,6 @@ impl<'a> Estimate<'a> {
         }
     }
 
-    fn takes_last_as_index(&self, ed: &Editor, form: &Form, ty: Type) -> bool {
-        let Some(last) = form.terms.last() else { return false };
-        let Scaling { multiplier, shift } = Scaling::of(last.factor, self.costs);
-        let folded = self.costs.extends_operands() && multiplier == 1;
-        let ext = if folded { last.ext } else { Extension::None };
-        let index = Some(Index { source: (), ext, shift });
-        let has_base = form.terms.len() > 1 || form.far != 0;
-        multiplier != -1
-            && (ext == Extension::None || ed.ty(last.value) == I32)
-            && self.costs.encodes(Shape { has_base, in_frame: false, index, disp: form.disp }, ty)
-    }
-
     /// Whether the extend of the term is free, or is needed for something else anyway.
     fn has_extend(&self, ed: &mut Editor, term: Term) -> bool {
         extends_for_free(ed, term.ext, term.value) || {
@@ -140,6 +128,33 @@ impl<'a> Estimate<'a> {
             let existing = existing.filter(|&inst| ed.is_live(inst));
             existing.is_some_and(|inst| !self.needs.only_addresses(ed.func.dfg.first_result(inst)))
         }
+    }
+}
+
+fn takes_last_as_index(ed: &Editor, costs: &dyn Costs, form: &Form, ty: Type) -> bool {
+    let Some(last) = form.terms.last() else { return false };
+    let Scaling { multiplier, shift } = Scaling::of(last.factor, costs);
+    let folded = costs.extends_operands() && multiplier == 1;
+    let ext = if folded { last.ext } else { Extension::None };
+    let index = Some(Index { source: (), ext, shift });
+    let has_base = form.terms.len() > 1 || form.far != 0;
+    multiplier != -1
+        && (ext == Extension::None || ed.ty(last.value) == I32)
+        && costs.encodes(Shape { has_base, in_frame: false, index, disp: form.disp }, ty)
+}
+
+/// The instructions that the last term of the form costs, when the others are added up already.
+pub(crate) fn stride_cost(ed: &Editor, costs: &dyn Costs, form: &Form, ty: Type) -> i64 {
+    let Some(last) = form.terms.last() else { return 0 };
+    let Scaling { multiplier, shift } = Scaling::of(last.factor, costs);
+    let is_added_apart = !takes_last_as_index(ed, costs, form, ty);
+    if costs.extends_operands() {
+        i64::from(is_added_apart)
+    } else {
+        // A shift or a subtraction overwrites its operand, so that is copied first.
+        i64::from(multiplier != 1)
+            + i64::from(is_added_apart)
+            + i64::from(is_added_apart && shift > 0)
     }
 }
 

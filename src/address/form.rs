@@ -5,7 +5,7 @@
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, Inst, Opcode, Value};
+use cranelift_codegen::ir::{Block, Inst, Opcode, Type, Value};
 use smallvec::SmallVec;
 
 use super::split::{Step, split};
@@ -37,7 +37,7 @@ impl Depth {
 
 /// `extend(value) * factor`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Term {
+pub(crate) struct Term {
     pub value: Value,
     pub ext: Extension,
     pub factor: i64,
@@ -45,7 +45,7 @@ pub(super) struct Term {
 
 /// A value that the form has taken apart.
 #[derive(Clone, Copy)]
-pub(super) struct Opened {
+pub(crate) struct Opened {
     pub value: Value,
     pub rule: &'static str,
     /// Whether it stood under an extend.
@@ -53,16 +53,18 @@ pub(super) struct Opened {
 }
 
 #[derive(Clone)]
-pub(super) struct Form {
+pub(crate) struct Form {
     pub terms: SmallVec<[Term; MAX_TERMS]>,
     pub disp: i32,
     /// The constants that no displacement holds.
     pub far: i64,
     pub opened: SmallVec<[Opened; 4]>,
     /// The least depth that gives this form.
-    pub depth: Depth,
+    pub(super) depth: Depth,
     /// Whether it took steps that lowering would not take, or not for every access alike.
-    pub reshaped: bool,
+    pub(super) reshaped: bool,
+    /// What may be relied on to widen its narrow terms further.
+    pub trust: Trust,
 }
 
 /// What a value is used for, besides computing addresses.
@@ -123,11 +125,27 @@ pub(super) fn access_of(ed: &Editor, inst: Inst) -> Option<Access> {
     }
 }
 
+/// The type that an access reads or writes, and its address with all that the loop at `header`
+/// computes taken apart.
+pub(crate) fn form_within(ed: &mut Editor, inst: Inst, header: Block) -> Option<(Type, Form)> {
+    let access = access_of(ed, inst)?;
+    let analyst = Analyst { scope: Scope::Within(header), inst, access };
+    Some((access.ty, analyst.form(ed, Depth::Sums)))
+}
+
+/// Which values are opened.
+#[derive(Clone, Copy)]
+pub(super) enum Scope<'a> {
+    /// Those whose opening could pay.
+    Paying(&'a Needs),
+    All,
+    /// Those that this loop header dominates.
+    Within(Block),
+}
+
 /// Takes apart the address of one access.
 pub(super) struct Analyst<'a> {
-    pub needs: &'a Needs,
-    /// Open whatever can be opened, even if it is needed anyway.
-    pub stress: bool,
+    pub scope: Scope<'a>,
     pub inst: Inst,
     pub access: Access,
 }
@@ -151,6 +169,7 @@ impl Analyst<'_> {
             opened: SmallVec::new(),
             depth: Depth::None,
             reshaped: false,
+            trust: Trust::Branches,
         };
         let term = Term { value: addr, ext: Extension::None, factor: 1 };
         let mut pending = SmallVec::<[Pending; MAX_TERMS]>::new();
@@ -216,17 +235,21 @@ impl Analyst<'_> {
         if promotes && needed > depth || needed == Depth::Sums && !may_fork {
             return false;
         }
-        let (need, near) =
-            (self.needs.0[term.value], || ed.flow.order.same_loop(ed.block_of(term.value), home));
-        self.stress
-            || match needed {
-                Depth::None => ed.constant(term.value).is_some() || near(),
-                // A wide offset costs nothing to add again, wherever it was added first.
-                Depth::Offsets if !promotes => need != Need::Argument,
-                Depth::Offsets => near(),
-                Depth::Scales if promotes => near(),
-                Depth::Scales | Depth::Sums => need == Need::Nothing && near(),
-            }
+        let block = ed.block_of(term.value);
+        let need = match self.scope {
+            _ if ed.constant(term.value).is_some() => return true,
+            Scope::All => return true,
+            Scope::Within(header) => return ed.flow.domtree.block_dominates(header, block),
+            Scope::Paying(needs) => needs.0[term.value],
+        };
+        let near = ed.flow.order.same_loop(block, home);
+        match needed {
+            // A wide offset costs nothing to add again, wherever it was added first.
+            Depth::Offsets if !promotes => need != Need::Argument,
+            Depth::None | Depth::Offsets => near,
+            Depth::Scales if promotes => near,
+            Depth::Scales | Depth::Sums => need == Need::Nothing && near,
+        }
     }
 }
 
@@ -254,6 +277,9 @@ fn depth_to_open(ed: &Editor, value: Value) -> Option<Depth> {
 
 impl Form {
     fn add(&mut self, ed: &mut Editor, at: Inst, Pending { mut term, subject, trust }: Pending) {
+        if term.ext != Extension::None {
+            self.trust = self.trust.min(trust);
+        }
         // Either extend gives the same for a value that is not negative, and zeros are cheaper.
         if term.ext == Extension::Sign
             && ed.query(Place::Before(at), subject, trust).fact(term.value).is_nonnegative()

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{Inst, InstructionData, Opcode, Type, Value};
 use smallvec::SmallVec;
 
 use super::cost::{Estimate, Scaling, arrange};
-use super::form::{Analyst, Depth, Form, Needs, access_of};
+use super::form::{Analyst, Depth, Form, Needs, Scope, Term, access_of};
 use crate::clif::{Editor, Extension, Node};
 use crate::passes::Costs;
 
@@ -47,7 +47,11 @@ pub(crate) fn promote(ed: &mut Editor, costs: &dyn Costs, stress: bool) {
         else {
             continue;
         };
-        let analyst = Analyst { needs: &needs, stress, inst, access };
+        let analyst = Analyst {
+            scope: if stress { Scope::All } else { Scope::Paying(&needs) },
+            inst,
+            access,
+        };
         let loop_depth = ed.flow.order.depth(ed.block_of(access.addr));
         let mut forms = SmallVec::new();
         let mut depth = Some(Depth::Sums);
@@ -103,8 +107,7 @@ fn is_better_rebuilt(ed: &Editor, costs: &dyn Costs, candidate: &Candidate, form
 /// Builds the form where the old address was computed, so that it serves the same accesses, or
 /// further out as far as it does not change in a loop.
 fn rebuild(ed: &mut Editor, costs: &dyn Costs, access: Inst, form: &Form) {
-    let position = ed.func.dfg.inst_args(access).len() - 1;
-    let old = ed.resolve(ed.func.dfg.inst_args(access)[position]);
+    let old = ed.resolve(*ed.func.dfg.inst_args(access).last().expect("an access has an address"));
     let at = ed.inst_of(old).expect("a parameter is not taken apart");
     for opened in &form.opened {
         ed.fired(opened.rule, access);
@@ -112,11 +115,21 @@ fn rebuild(ed: &mut Editor, costs: &dyn Costs, access: Inst, form: &Form) {
     let cause = form.opened.iter().rfind(|opened| opened.promoted).or(form.opened.last());
     ed.log.because(cause.map_or("", |opened| opened.rule));
     ed.subject = Some(old);
+    let new = build(ed, costs, at, &form.terms, form.far);
+    set_address(ed, access, new, form.disp);
+}
 
+/// The sum of the terms and a constant, available before `at`.
+pub(crate) fn build(
+    ed: &mut Editor,
+    costs: &dyn Costs,
+    at: Inst,
+    terms: &[Term],
+    mut far: i64,
+) -> Value {
     let mut builder = Builder { ed, at };
     let mut sum = None;
-    let mut far = form.far;
-    for term in &form.terms {
+    for term in terms {
         let Scaling { mut multiplier, shift } = Scaling::of(term.factor, costs);
         let subtracts = multiplier == -1 && sum.is_some();
         multiplier = if subtracts { 1 } else { multiplier };
@@ -139,19 +152,20 @@ fn rebuild(ed: &mut Editor, costs: &dyn Costs, access: Inst, form: &Form) {
         }
         sum = Some(x);
     }
-    let new = sum.unwrap_or_else(|| ed.make_constant(at, I64, far));
+    sum.unwrap_or_else(|| ed.make_constant(at, I64, far))
+}
 
-    ed.set_operand(access, position, new);
+pub(crate) fn set_address(ed: &mut Editor, access: Inst, addr: Value, disp: i32) {
+    ed.set_operand(access, ed.func.dfg.inst_args(access).len() - 1, addr);
     if let InstructionData::Load { offset, .. } | InstructionData::Store { offset, .. } =
         &mut ed.func.dfg.insts[access]
     {
-        *offset = form.disp.into();
+        *offset = disp.into();
     }
 }
 
 struct Builder<'a, 'b> {
     ed: &'a mut Editor<'b>,
-    /// The definition of the old address.
     at: Inst,
 }
 

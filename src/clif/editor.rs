@@ -193,7 +193,7 @@ impl<'a> Editor<'a> {
     /// `at`, or the end of a block before the loops around it in which `operands` do not change.
     pub fn hoisted(&self, mut at: Inst, operands: &[Value]) -> Inst {
         for _ in 0..MAX_HOIST {
-            let Some(before) = self.flow.before_loop(self.block_at(at)) else { break };
+            let Some(before) = self.flow.order.before_loop(self.block_at(at)) else { break };
             if !operands
                 .iter()
                 .all(|&x| self.flow.domtree.block_dominates(self.block_of(x), before))
@@ -220,6 +220,25 @@ impl<'a> Editor<'a> {
         let data = self.encode(ty, node);
         let inst = self.func.dfg.make_inst(data);
         self.func.dfg.make_inst_results(inst, ty);
+        self.place(inst, at);
+        inst
+    }
+
+    /// The result of a copy of a pure instruction, before `at`. The operands that `is_copied`
+    /// accepts have none of their own, and are copied too.
+    pub fn copy(&mut self, at: Inst, inst: Inst, is_copied: fn(&Self, Value) -> bool) -> Value {
+        let new = self.func.dfg.clone_inst(inst);
+        for position in 0..self.func.dfg.inst_args(new).len() {
+            let operand = self.func.dfg.inst_args(new)[position];
+            if let Some(def) = self.inst_of(operand).filter(|_| is_copied(self, operand)) {
+                self.func.dfg.inst_args_mut(new)[position] = self.copy(at, def, is_copied);
+            }
+        }
+        self.place(new, at);
+        self.func.dfg.first_result(new)
+    }
+
+    fn place(&mut self, inst: Inst, at: Inst) {
         self.func.layout.insert_inst(inst, at);
         if !self.func.srclocs[at].is_default() {
             self.func.srclocs[inst] = self.func.srclocs[at];
@@ -229,7 +248,6 @@ impl<'a> Editor<'a> {
             self.func.dfg.inst_args_mut(inst)[position] = operand;
             self.counts[operand] += 1;
         }
-        inst
     }
 
     fn encode(&mut self, ty: Type, node: Node) -> InstructionData {
@@ -334,6 +352,15 @@ impl<'a> Editor<'a> {
             call.remove(position, &mut dfg.value_lists);
         }
         self.release(old.into_iter().collect());
+    }
+
+    pub fn append_argument(&mut self, edge: Edge, value: Value) {
+        let value = self.resolve(value);
+        self.counts[value] += 1;
+        let dfg = &mut self.func.dfg;
+        let calls = dfg.insts[edge.branch]
+            .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
+        calls[edge.position as usize].append_argument(value, &mut dfg.value_lists);
     }
 
     /// Removes a parameter and its arguments. Any uses must be given to another value.

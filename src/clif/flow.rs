@@ -3,7 +3,6 @@
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockCall, DataFlowGraph, Function, Inst, Opcode, Value};
-use cranelift_codegen::loop_analysis::LoopAnalysis;
 use smallvec::SmallVec;
 
 use super::Order;
@@ -11,7 +10,6 @@ use super::Order;
 pub(crate) struct Flow<'a> {
     pub order: &'a Order,
     pub domtree: &'a DominatorTree,
-    loops: &'a LoopAnalysis,
     incoming: SecondaryMap<Block, Incoming>,
 }
 
@@ -49,12 +47,7 @@ impl Edge {
 }
 
 impl<'a> Flow<'a> {
-    pub fn new(
-        func: &Function,
-        order: &'a Order,
-        domtree: &'a DominatorTree,
-        loops: &'a LoopAnalysis,
-    ) -> Self {
+    pub fn new(func: &Function, order: &'a Order, domtree: &'a DominatorTree) -> Self {
         let dfg = &func.dfg;
         let mut incoming = SecondaryMap::<Block, Incoming>::with_capacity(dfg.num_blocks());
         for &block in order.blocks() {
@@ -73,7 +66,7 @@ impl<'a> Flow<'a> {
                 }
             }
         }
-        Self { order, domtree, loops, incoming }
+        Self { order, domtree, incoming }
     }
 
     /// Every instruction, definitions before their uses.
@@ -102,13 +95,6 @@ impl<'a> Flow<'a> {
             [edge] => Some(edge),
             _ => None,
         }
-    }
-
-    /// The nearest block before the innermost loop around this one, if it runs less often.
-    pub fn before_loop(&self, block: Block) -> Option<Block> {
-        let header = self.loops.loop_header(self.loops.innermost_loop(block)?);
-        let before = self.domtree.idom(header)?;
-        (self.order.depth(before) < self.order.depth(block)).then_some(before)
     }
 
     /// How often the block is taken to run, against 1 outside any loop.

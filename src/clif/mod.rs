@@ -12,7 +12,7 @@ mod vectors;
 pub(crate) use editor::Editor;
 pub(crate) use flow::{Edge, Flow};
 pub(crate) use node::{Access, Extension, Node, has_effect, is_word};
-pub(crate) use order::Order;
+pub(crate) use order::{Loop, Order};
 pub(crate) use prelude::Prelude;
 pub(crate) use uses::Uses;
 pub(crate) use vectors::{Bytes, Vectors};

@@ -4,16 +4,28 @@
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function};
-use cranelift_codegen::loop_analysis::Loop;
+use cranelift_codegen::loop_analysis;
 
 pub(crate) struct Order {
     blocks: Vec<Block>,
     places: SecondaryMap<Block, Place>,
+    loops: Vec<Loop>,
+}
+
+/// A natural loop.
+pub(crate) struct Loop {
+    pub header: Block,
+    /// The blocks that are in no loop inside this one, in order.
+    pub own_blocks: Vec<Block>,
+    pub is_innermost: bool,
+    /// The nearest block that dominates the loop, if it runs less often.
+    before: Option<Block>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Place {
-    innermost: Option<Loop>,
+    /// An index into `loops`.
+    innermost: Option<u32>,
     depth: u8,
 }
 
@@ -38,10 +50,10 @@ impl Order {
 
         // A block is ready once its forward predecessors are placed. It waits in the list of the
         // loop around it, and a loop is left only when its list is empty.
-        let list_of = |lp: Option<Loop>| lp.map_or(0, |lp| lp.as_u32() as usize + 1);
+        let list_of = |lp: Option<loop_analysis::Loop>| lp.map_or(0, |lp| lp.as_u32() as usize + 1);
         let mut ready = vec![Vec::new(); loops.loops().count() + 1];
         ready[0].extend(func.layout.entry_block());
-        let mut order = Self { blocks: Vec::new(), places: SecondaryMap::new() };
+        let mut order = Self { blocks: Vec::new(), places: SecondaryMap::new(), loops: Vec::new() };
         let mut current = None;
         loop {
             let Some(block) = ready[list_of(current)].pop() else {
@@ -50,9 +62,7 @@ impl Order {
                 continue;
             };
             current = loops.innermost_loop(block);
-            order.blocks.push(block);
-            let depth = loops.loop_level(block).level() as u8;
-            order.places[block] = Place { innermost: current, depth };
+            order.place(ctx, block);
             for to in forward(block).rev() {
                 waiting[to] -= 1;
                 if waiting[to] == 0 {
@@ -64,6 +74,50 @@ impl Order {
                 }
             }
         }
+    }
+
+    fn place(&mut self, ctx: &Context, block: Block) {
+        let Context { domtree, loop_analysis: loops, .. } = ctx;
+        let depth = loops.loop_level(block).level() as u8;
+        let of = |lp| self.places[loops.loop_header(lp)].innermost;
+        let mut innermost = loops.innermost_loop(block).and_then(of);
+        if let Some(entered) = loops.is_loop_header(block) {
+            if let Some(outer) = loops.loop_parent(entered).and_then(of) {
+                self.loops[outer as usize].is_innermost = false;
+            }
+            let before = domtree.idom(block).filter(|&before| self.depth(before) < depth);
+            innermost = Some(self.loops.len() as u32);
+            self.loops.push(Loop {
+                header: block,
+                own_blocks: Vec::new(),
+                is_innermost: true,
+                before,
+            });
+        }
+        if let Some(index) = innermost {
+            self.loops[index as usize].own_blocks.push(block);
+        }
+        self.blocks.push(block);
+        self.places[block] = Place { innermost, depth };
+    }
+
+    /// Each loop comes before those inside it.
+    pub fn loops(&self) -> &[Loop] {
+        &self.loops
+    }
+
+    fn innermost(&self, block: Block) -> Option<&Loop> {
+        Some(&self.loops[self.places[block].innermost? as usize])
+    }
+
+    /// The header of the innermost loop around the block.
+    pub fn header(&self, block: Block) -> Option<Block> {
+        Some(self.innermost(block)?.header)
+    }
+
+    /// The nearest block before the innermost loop around this one, if it runs less often.
+    pub fn before_loop(&self, block: Block) -> Option<Block> {
+        self.innermost(block)?.before
     }
 
     pub fn blocks(&self) -> &[Block] {

@@ -28,6 +28,8 @@ pub(super) enum Claim {
     CompareZero(IntCC),
     /// `x + y` does not carry.
     NoCarry(Value),
+    /// A value that was compared is `x` plus a positive constant, and so above it unless it wraps.
+    Below(Value),
 }
 
 #[derive(Clone, Copy)]
@@ -99,6 +101,13 @@ impl Guards {
                 let cc = if truth { cc } else { cc.complement() };
                 self.add(dfg, x, Claim::Compare(cc, y), scope);
                 self.add(dfg, y, Claim::Compare(cc.swap_args(), x), scope);
+                for sum in [x, y] {
+                    if let Node::Binary { op: Opcode::Iadd, x, y } = Node::of_value(dfg, sum)
+                        && matches!(Node::of_value(dfg, y), Node::Int { value: 1.. })
+                    {
+                        self.add(dfg, x, Claim::Below(sum), scope);
+                    }
+                }
                 return;
             }
             Node::Unary { op: Opcode::Uextend | Opcode::Sextend, x } if depth > 0 => {

@@ -4,6 +4,7 @@
 //! more holds at a given place comes from the guards that dominate that place.
 
 use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Block, DataFlowGraph, Function, Inst, Opcode, Value, ValueDef};
 use smallvec::SmallVec;
 
@@ -143,6 +144,70 @@ impl<'a> Query<'a> {
         proved.then_some(NoWrap(()))
     }
 
+    /// Proves that the value, read as `ext` says, still fits its type once `step` is added.
+    pub fn stays_in_range(&mut self, ext: Extension, value: Value, step: i64) -> Option<NoWrap> {
+        NoWrap::without_extension(ext).or_else(|| {
+            let fact = self.fact(value);
+            let ((low, high), (min, max)) = (fact.range(ext), Fact::any(fact.bits).range(ext));
+            (min <= low + i128::from(step) && high + i128::from(step) <= max).then_some(NoWrap(()))
+        })
+    }
+
+    /// The answer of `x cc y`, if it is certain.
+    pub fn decide(&mut self, cc: IntCC, x: Value, y: Value) -> Option<bool> {
+        [true, false].into_iter().find(|&truth| {
+            let cc = if truth { cc } else { cc.complement() };
+            self.proves(cc, x, y) || self.proves(cc.swap_args(), y, x)
+        })
+    }
+
+    /// Proves `x < y` or `x <= y`: by their ranges, by a guard on the two, or by guards that put a
+    /// third value between them.
+    fn proves(&mut self, cc: IntCC, x: Value, y: Value) -> bool {
+        let Some((ext, gap)) = as_less(cc) else { return false };
+        if self.fact(x).range(ext).1 + gap <= self.fact(y).range(ext).0 {
+            return true;
+        }
+        let y = self.func.dfg.resolve_aliases(y);
+        self.bounds(ext, x).into_iter().any(|(middle, first)| {
+            let mut beyond = self.bounds(ext, middle).into_iter();
+            middle == y && first >= gap
+                || beyond.any(|(end, second)| end == y && first + second >= gap)
+        })
+    }
+
+    /// Each value that the guards here put at or above `x`, and by how much at least.
+    fn bounds(&mut self, ext: Extension, x: Value) -> SmallVec<[(Value, i128); 4]> {
+        let (dfg, mut bounds) = (&self.func.dfg, SmallVec::new());
+        if self.trust == Trust::Always {
+            return bounds;
+        }
+        let x = dfg.resolve_aliases(x);
+        for position in 0.. {
+            let Some(guard) = self.guards().get(x, position) else { break };
+            if !guard.holds_at(self.place, self.func, self.flow) {
+                continue;
+            }
+            match guard.claim {
+                Claim::Compare(cc, y) => {
+                    let Some((order, gap)) = as_less(cc) else { continue };
+                    // The two orders agree between values that are not negative.
+                    let lesser = if order == Extension::Sign { x } else { y };
+                    if order == ext || self.fact(lesser).is_nonnegative() {
+                        bounds.push((dfg.resolve_aliases(y), gap));
+                    }
+                }
+                Claim::Below(sum) => {
+                    if self.no_wrap(ext, sum).is_some() {
+                        bounds.push((dfg.resolve_aliases(sum), 1));
+                    }
+                }
+                Claim::CompareZero(_) | Claim::NoCarry(_) => {}
+            }
+        }
+        bounds
+    }
+
     fn guards(&mut self) -> &Guards {
         self.facts.guards.get_or_insert_with(|| Guards::new(self.func, self.flow))
     }
@@ -170,6 +235,7 @@ impl<'a> Query<'a> {
                 Claim::Compare(cc, y) => fact.given(cc, other(y)),
                 Claim::CompareZero(cc) => fact.given(cc, Fact::constant(fact.bits, 0)),
                 Claim::NoCarry(y) => fact.given_no_carry(other(y)),
+                Claim::Below(_) => fact,
             };
         }
         fact
@@ -302,5 +368,16 @@ impl<'a> Query<'a> {
             }
         }
         proved
+    }
+}
+
+/// `x cc y` as `x + gap <= y`, with the order that it is read in.
+fn as_less(cc: IntCC) -> Option<(Extension, i128)> {
+    match cc {
+        IntCC::SignedLessThan => Some((Extension::Sign, 1)),
+        IntCC::SignedLessThanOrEqual => Some((Extension::Sign, 0)),
+        IntCC::UnsignedLessThan => Some((Extension::Zero, 1)),
+        IntCC::UnsignedLessThanOrEqual => Some((Extension::Zero, 0)),
+        _ => None,
     }
 }

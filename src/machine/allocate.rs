@@ -23,6 +23,7 @@ pub(crate) fn allocate<T: Target>(
     if code.num_regs >= VReg::MAX {
         return Err(CodegenError::CodeTooLarge);
     }
+    release_loop_results(code);
     let problem = Problem::of(code);
     let registers = target.registers(code.call_conv);
     let options = RegallocOptions {
@@ -43,6 +44,40 @@ pub(crate) fn allocate<T: Target>(
         checker.run().map_err(CodegenError::Regalloc)?;
     }
     apply(code, output)
+}
+
+/// Copies each value that a loop hands to a return. The allocator joins a value with all that it is
+/// passed from, so the return's register would otherwise be forced on the loop, or copied in it.
+fn release_loop_results<T: Target>(code: &mut Code<T>) {
+    if code.blocks.iter().all(|block| block.depth == 0) {
+        return;
+    }
+    let mut is_carried = vec![false; code.num_regs];
+    for index in 0..code.blocks.len() {
+        let block = &code.blocks[index];
+        match &block.exit {
+            Exit::Jump(args) => {
+                let succ = &code.blocks[block.succs[0] as usize];
+                for (arg, param) in args.iter().map(vreg).zip(succ.params.iter().map(vreg)) {
+                    is_carried[arg.vreg()] |= succ.depth > 0;
+                    is_carried[param.vreg()] |= is_carried[arg.vreg()];
+                }
+            }
+            Exit::Return(results) => {
+                let mut results = results.clone();
+                for (src, _) in results
+                    .iter_mut()
+                    .filter(|(reg, _)| is_carried.get(vreg(reg).vreg()) == Some(&true))
+                {
+                    let dst = code.temp(src.class());
+                    let op = Op::Move { dst, src: std::mem::replace(src, dst) };
+                    code.blocks[index].insts.push(Inst { op, origin: None.into() });
+                }
+                code.blocks[index].exit = Exit::Return(results);
+            }
+            _ => {}
+        }
+    }
 }
 
 /// The code as regalloc2 reads it. The exit of a block is its last instruction.
@@ -242,7 +277,9 @@ fn apply<T: Target>(code: &mut Code<T>, output: &Output) -> Result<(), CodegenEr
                 if let Op::Call(call) = &inst.op {
                     applier.written.union_from(call.clobbers);
                 }
-                block.insts.push(inst);
+                if !matches!(inst.op, Op::Move { dst, src } if dst == src) {
+                    block.insts.push(inst);
+                }
             }
             applier.edits(InstPosition::After, &mut block.insts);
             applier.next_inst += 1;

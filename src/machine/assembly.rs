@@ -29,7 +29,7 @@ pub(crate) trait Span: Copy {
     fn pad(len: u32, out: &mut Vec<u8>);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Label(pub u32);
 
 /// Something that the embedder is told about a position in the code.
@@ -82,7 +82,7 @@ pub(crate) struct Assembly<S> {
     // What follows the code.
     traps: Pool<(TrapCode, RelSourceLoc)>,
     constants: Pool<(u128, usize)>,
-    tables: Vec<(Label, Vec<Label>)>,
+    tables: Pool<Vec<Label>>,
 }
 
 /// Labelled things, each kept once, in the order of their first use.
@@ -97,9 +97,9 @@ impl<K> Default for Pool<K> {
     }
 }
 
-impl<K: Copy + Eq + std::hash::Hash> Pool<K> {
+impl<K: Clone + Eq + std::hash::Hash> Pool<K> {
     fn label(&mut self, key: K, labels: &mut Vec<Position>) -> Label {
-        *self.labels.entry(key).or_insert_with(|| {
+        *self.labels.entry(key.clone()).or_insert_with(|| {
             let label = new_label(labels);
             self.entries.push((key, label));
             label
@@ -134,7 +134,7 @@ impl<S: Span> Assembly<S> {
             source: RelSourceLoc::default(),
             traps: Pool::default(),
             constants: Pool::default(),
-            tables: Vec::new(),
+            tables: Pool::default(),
         }
     }
 
@@ -244,9 +244,7 @@ impl<S: Span> Assembly<S> {
 
     /// A table after the code, of the 32-bit signed distances from its start to each target.
     pub(super) fn jump_table(&mut self, targets: Vec<Label>) -> Label {
-        let label = self.label();
-        self.tables.push((label, targets));
-        label
+        self.tables.label(targets, &mut self.labels)
     }
 
     /// Appends the traps, constants and tables, and resolves every label.
@@ -274,14 +272,14 @@ impl<S: Span> Assembly<S> {
         constants.sort_by_key(|&((_, len), _)| std::cmp::Reverse(len));
         match constants.first() {
             Some(&((_, longest), _)) => self.align(longest as u32),
-            None if !self.tables.is_empty() => self.align(4),
+            None if !self.tables.entries.is_empty() => self.align(4),
             None => {}
         }
         for ((value, len), label) in constants {
             self.bind(label);
             self.put(&value.to_le_bytes()[..len]);
         }
-        for (label, targets) in std::mem::take(&mut self.tables) {
+        for (targets, label) in std::mem::take(&mut self.tables.entries) {
             self.bind(label);
             let from = self.here();
             for to in targets {

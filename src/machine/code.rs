@@ -41,6 +41,8 @@ pub(crate) struct Block<T: Target> {
     /// How many loops contain the block.
     pub depth: u8,
     pub cold: bool,
+    /// If so, a block that dominates the loop from outside, and the end of the loop's blocks.
+    pub heads_innermost_loop: Option<(u32, u32)>,
 }
 
 #[derive(Clone)]
@@ -289,6 +291,24 @@ impl<T: Target> Code<T> {
     pub fn temp(&mut self, class: RegClass) -> Reg {
         self.num_regs += 1;
         Reg::virtual_at(class, self.num_regs - 1)
+    }
+
+    /// How often each virtual register is read.
+    pub fn count_reads(&mut self) -> Vec<u32> {
+        let mut reads = vec![0; self.num_regs];
+        let mut note = |reg: &mut Reg, role: Role| {
+            if let Some(index) = reg.index() {
+                reads[index] += u32::from(role.is_read());
+            }
+        };
+        for block in &mut self.blocks {
+            block.insts.iter_mut().for_each(|inst| inst.op.operands(&mut note));
+            block.exit.operands(&mut note);
+            if let Exit::Jump(args) = &mut block.exit {
+                args.iter_mut().for_each(|arg| note(arg, Role::Read));
+            }
+        }
+        reads
     }
 
     /// The CLIF instructions for which a register is extended.

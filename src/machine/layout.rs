@@ -5,7 +5,7 @@
 //! branch wherever its test was written.
 
 use super::code::{Block, Exit};
-use super::{Code, Frame, Target};
+use super::{Code, Condition, Frame, Op, Target};
 
 /// How often a loop is taken to repeat.
 const TRIPS: f32 = 8.0;
@@ -13,8 +13,13 @@ const TRIPS: f32 = 8.0;
 const COLD_ODDS: f32 = 1.0 / 1024.0;
 /// The cost of taking a branch, against 1 for executing one more instruction.
 const TAKEN_COST: f32 = 0.125;
-/// The longest returning block that is copied to spare a jump.
-const MAX_COPIED_INSTS: usize = 3;
+/// The longest block that is copied to spare a jump to it, by how it ends. A copy of a loop's test
+/// rotates the loop, and one of a `br_table` gives each case a branch of its own to be predicted by.
+const MAX_COPIED_RETURN: usize = 1;
+const MAX_COPIED_TEST: usize = 2;
+const MAX_COPIED_DISPATCH: usize = 8;
+/// A `br_table` with more entries than this is not copied.
+const MAX_COPIED_ENTRIES: usize = 256;
 
 /// The blocks to emit, in order.
 pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> {
@@ -25,9 +30,6 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
     mark_cold(blocks);
     let frequencies = estimate_frequencies(blocks);
     skip_empty_blocks(blocks);
-    if frame.saved.is_empty() {
-        copy_returns(blocks);
-    }
     let live = reachable(blocks);
 
     let mut edges = Vec::new();
@@ -55,7 +57,12 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
     let mut heads: Vec<_> = heads.collect();
     heads.sort_by_key(|&head| blocks[head].cold);
     let chain = |head| std::iter::successors(Some(head), |&block| chains.next[block]);
-    heads.into_iter().flat_map(chain).map(|block| block as u32).collect()
+    let mut layout: Vec<_> = heads.into_iter().flat_map(chain).map(|block| block as u32).collect();
+
+    copy_tails(blocks, &layout, frame);
+    let live = reachable(blocks);
+    layout.retain(|&block| live[block as usize]);
+    layout
 }
 
 /// A block that ends in a trap is cold, and so is one that leads only to cold blocks.
@@ -115,16 +122,44 @@ fn skip_empty_blocks<T: Target>(blocks: &mut [Block<T>]) {
     }
 }
 
-/// Replaces each jump to a short returning block with a copy of it.
-fn copy_returns<T: Target>(blocks: &mut [Block<T>]) {
-    for from in (0..blocks.len()).rev() {
-        let Exit::Jump(_) = blocks[from].exit else { continue };
-        let succ = &blocks[blocks[from].succs[0] as usize];
-        if matches!(succ.exit, Exit::Return(_)) && succ.insts.len() <= MAX_COPIED_INSTS {
-            let (succ, block) = (succ.clone(), &mut blocks[from]);
+/// Replaces each jump that the layout needs by a copy of its target, if that is short.
+fn copy_tails<T: Target>(blocks: &mut [Block<T>], layout: &[u32], frame: &Frame) {
+    for (position, &from) in layout.iter().enumerate() {
+        let block = &blocks[from as usize];
+        let (Exit::Jump(_), false, &[to]) = (&block.exit, block.cold, &block.succs[..]) else {
+            continue;
+        };
+        let succ = &blocks[to as usize];
+        let longest = match &succ.exit {
+            _ if layout.get(position + 1) == Some(&to) => continue,
+            Exit::Return(_) if frame.saved.is_empty() => MAX_COPIED_RETURN,
+            Exit::Branch(_) if succ.depth > 0 => MAX_COPIED_TEST,
+            Exit::Table { entries, .. }
+                if succ.depth > 0 && entries.len() <= MAX_COPIED_ENTRIES =>
+            {
+                MAX_COPIED_DISPATCH
+            }
+            _ => continue,
+        };
+        if succ.insts.len() <= longest
+            && !succ.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))
+        {
+            let (succ, block) = (succ.clone(), &mut blocks[from as usize]);
             block.insts.extend(succ.insts);
             (block.exit, block.exit_origin, block.succs) =
                 (succ.exit, succ.exit_origin, succ.succs);
+        }
+    }
+    // Where neither edge of a branch falls through, the jump is left to the one that leaves a loop.
+    for &from in layout {
+        if let (&Exit::Branch(cond), &[yes, no]) =
+            (&blocks[from as usize].exit, &blocks[from as usize].succs[..])
+        {
+            let heat = |block: u32| (!blocks[block as usize].cold, blocks[block as usize].depth);
+            if heat(no) > heat(yes) {
+                blocks[from as usize].exit = Exit::Branch(cond.invert());
+                blocks[from as usize].succs.swap(0, 1);
+            }
         }
     }
 }

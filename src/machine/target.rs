@@ -62,6 +62,11 @@ pub(crate) trait Target: Sized + Clone + Debug {
     /// Whether a load or store of this size has the addressing mode.
     fn encodes(&self, shape: Shape, size: Size) -> bool;
 
+    /// Whether an access can add this much to its own base register afterwards.
+    fn steps_after_access(&self, _stride: i64) -> bool {
+        false
+    }
+
     /// The roots of the ISLE rules. `None` if no rule matches.
     fn lower(cx: &mut Lowering<Self>, value: Value) -> Option<Reg>;
     fn lower_pair(cx: &mut Lowering<Self>, inst: Inst) -> Option<Pair>;
@@ -110,6 +115,10 @@ pub(crate) trait Instruction: Copy + Debug + PartialEq {
 
     fn effects(&self) -> Effects;
 
+    /// The register that the instruction sets to a constant, and the bits that matter, if it does
+    /// nothing else.
+    fn constant(&self) -> Option<(Reg, u128)>;
+
     /// The integer register that the instruction writes and what its upper bits then are, given
     /// the same for its operands. More known of them must never mean less known of the result.
     fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)>;
@@ -136,6 +145,18 @@ pub(crate) trait Condition: Copy + Debug {
 impl<T: Target> Costs for T {
     fn encodes(&self, shape: Shape, ty: Type) -> bool {
         Target::encodes(self, shape, Size::of(ty))
+    }
+
+    fn steps_after_access(&self, stride: i64) -> bool {
+        Target::steps_after_access(self, stride)
+    }
+
+    /// The allocator prefers the registers that a call changes.
+    fn registers(&self, float: bool, calls: bool) -> i64 {
+        let (env, class) = (Target::registers(self, CallConv::SystemV), usize::from(float));
+        let count = |regs: [PRegSet; 3]| regs[class].into_iter().count() as i64;
+        count(env.non_preferred_regs_by_class)
+            + if calls { 0 } else { count(env.preferred_regs_by_class) }
     }
 
     /// A target that can extend an index can extend the operands of arithmetic too.

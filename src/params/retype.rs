@@ -5,6 +5,7 @@
 //! from the new. A loop counter is the case in which an edge passes the parameter plus a constant:
 //! with a proof that this cannot wrap, the edge passes the wide parameter plus that constant.
 
+use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Inst, Opcode, Type, Value, ValueDef};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -183,7 +184,7 @@ impl Web {
 
     fn pays(&self, ed: &Editor, users: &Users, costs: &dyn Costs, cast: Cast) -> bool {
         let ext = Extension::of(cast.op);
-        let weight = |inst| ed.flow.weight(ed.block_at(inst));
+        let weight = |inst| 4 * ed.flow.weight(ed.block_at(inst));
         let mut gain: i64 = self.casts.iter().map(|&(inst, _)| weight(inst)).sum();
         let (mut cost, mut closes_loop) = (0, false);
         for &(edge, _, input) in &self.inputs {
@@ -205,7 +206,7 @@ impl Web {
                 let spared = users.get(&member).map_or(0, SmallVec::len)
                     + self.inputs.iter().filter(passed).count();
                 if ed.uses(member) as usize > spared {
-                    cost += ed.flow.weight(ed.block_of(member));
+                    cost += 4 * ed.flow.weight(ed.block_of(member));
                 }
             }
             return gain > cost;
@@ -214,6 +215,10 @@ impl Web {
         let free_already = cost == 0
             && extends_for_free(ed, ext, self.members[0])
             && !self.inputs.iter().any(original);
+        // Most users of an extended i32 can do the extending themselves on such a target.
+        if costs.extends_operands() && ed.ty(self.members[0]) == I32 {
+            gain /= 4;
+        }
         // One edge into a join runs less often than the join, but its extend cannot fold into a user.
         !free_already && (gain > cost || gain == cost && !closes_loop && !costs.extends_operands())
     }

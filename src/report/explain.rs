@@ -17,7 +17,7 @@ const MAX_DISTANCE: usize = 8;
 /// Completes the report's extends. The context holds the function as it was lowered.
 pub(crate) fn explain(log: &mut Log, ctx: &Context, order: &Order, flags: &Flags) {
     let func = &ctx.func;
-    let flow = Flow::new(func, order, &ctx.domtree, &ctx.loop_analysis);
+    let flow = Flow::new(func, order, &ctx.domtree);
     let mut extends = std::mem::take(&mut log.report.extends);
     let mut positions: FxHashMap<_, _> = log.inputs.iter().copied().zip(0..).collect();
     for (inst, extend) in log.inputs.iter().zip(&mut extends) {

@@ -4,7 +4,7 @@
 
 use super::inst::{AluOp, Inst, Operand, ShiftOp};
 use super::{Cond, X64};
-use crate::machine::{self, Base, Code, Condition, Exit, Memory, Op, Reg, Role, Size};
+use crate::machine::{self, Base, Code, Condition, Exit, Memory, Op, Reg, Size};
 
 /// How many instructions a sum may be moved past, to stand before the reader of its flags.
 const MAX_DELAY: usize = 8;
@@ -135,22 +135,10 @@ fn as_add(inst: Inst) -> Option<Inst> {
 }
 
 fn drop_unread_answers(code: &mut Code<X64>) {
-    let mut is_read = vec![false; code.num_regs];
-    let mut note = |reg: &mut Reg, role: Role| {
-        if let Some(index) = reg.index() {
-            is_read[index] |= role.is_read();
-        }
-    };
-    for block in &mut code.blocks {
-        block.insts.iter_mut().for_each(|inst| inst.op.operands(&mut note));
-        block.exit.operands(&mut note);
-        if let Exit::Jump(args) = &mut block.exit {
-            args.iter_mut().for_each(|arg| note(arg, Role::Read));
-        }
-    }
+    let reads = code.count_reads();
     for block in &mut code.blocks {
         block.insts.retain(|inst| match inst.op {
-            Op::Target(Inst::Set { dst, .. }) => dst.index().is_none_or(|index| is_read[index]),
+            Op::Target(Inst::Set { dst, .. }) => dst.index().is_none_or(|index| reads[index] > 0),
             _ => true,
         });
     }

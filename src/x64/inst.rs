@@ -229,6 +229,13 @@ impl Instruction for Inst {
         }
     }
 
+    fn constant(&self) -> Option<(Reg, u128)> {
+        match *self {
+            Self::FloatConstant { dst, bits, .. } => Some((dst, bits.into())),
+            _ => None,
+        }
+    }
+
     fn effects(&self) -> Effects {
         let (writes_flags, accesses_memory) = match *self {
             Self::Wide(_) => (true, false),

@@ -63,6 +63,14 @@ impl<T: Target> Lowering<'_, T> {
                 blocks[from].succs.push(succ);
             }
         }
+        for lp in order.loops().iter().filter(|lp| lp.is_innermost) {
+            let (Some(before), Some(&last)) = (order.before_loop(lp.header), lp.own_blocks.last())
+            else {
+                continue;
+            };
+            let extent = (self.block_index[before], self.block_index[last] + 1);
+            blocks[self.block_index[lp.header] as usize].heads_innermost_loop = Some(extent);
+        }
     }
 
     fn edges(&self, block: ir::Block) -> Edges {
@@ -131,5 +139,6 @@ fn empty_block<T: Target>(depth: u8, cold: bool) -> Block<T> {
         succs: SmallVec::new(),
         depth,
         cold,
+        heads_innermost_loop: None,
     }
 }

@@ -1,0 +1,176 @@
+//! Computes before a loop what does not change in it, where a register can be spared for the result.
+//!
+//! Only instructions that have no effect and read no memory move, so they may run on a path that
+//! did not need them. Constants stay: only lowering knows which of them need a register.
+
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{Block, Inst, Opcode, Value};
+use smallvec::SmallVec;
+
+use crate::clif::{Editor, Loop, has_effect};
+use crate::passes::Costs;
+
+/// The registers that a loop is taken to need for its temporaries.
+const TEMPORARIES: i64 = 3;
+/// How many instructions move together at most.
+const MAX_CONE: usize = 8;
+
+pub(crate) fn hoist(ed: &mut Editor, costs: &dyn Costs) {
+    let flow = ed.flow;
+    let mut hoister = Hoister { ed, invariant: EntitySet::new(), counted_for: SecondaryMap::new() };
+    // Inner loops first, so that what leaves one is looked at again in the next.
+    for lp in flow.order.loops().iter().rev() {
+        if flow.order.before_loop(lp.header).is_some() {
+            hoister.run(lp, costs);
+        }
+    }
+}
+
+struct Hoister<'a, 'b> {
+    ed: &'a mut Editor<'b>,
+    /// The instructions that their innermost loop does not change.
+    invariant: EntitySet<Inst>,
+    /// The last loop that a value from outside was counted for.
+    counted_for: SecondaryMap<Value, Option<Block>>,
+}
+
+impl Hoister<'_, '_> {
+    fn run(&mut self, lp: &Loop, costs: &dyn Costs) {
+        let flow = self.ed.flow;
+        // The invariants that something else in the loop reads.
+        let mut wanted = Vec::new();
+        let mut pressure = [TEMPORARIES; 2];
+        let mut calls = false;
+        for &param in self.ed.func.dfg.block_params(lp.header) {
+            pressure[self.class(param)] += 1;
+        }
+        for &block in &lp.own_blocks {
+            if self.ed.func.layout.is_cold(block) {
+                continue;
+            }
+            for inst in self.ed.func.layout.block_insts(block) {
+                let ed = &*self.ed;
+                let op = ed.func.dfg.insts[inst].opcode();
+                calls |= op.is_call();
+                let mut is_invariant = may_move(ed, inst);
+                let mut reads = SmallVec::<[Value; 4]>::new();
+                for value in ed.func.dfg.inst_values(inst).map(|value| ed.resolve(value)) {
+                    if is_constant(ed, value) {
+                    } else if ed.inst_of(value).is_some_and(|def| self.is_inside_invariant(lp, def))
+                    {
+                        reads.push(value);
+                    } else if flow.domtree.block_dominates(lp.header, ed.block_of(value)) {
+                        is_invariant = false;
+                    } else if self.counted_for[value].replace(lp.header) != Some(lp.header) {
+                        pressure[self.class(value)] += 1;
+                    }
+                }
+                if is_invariant {
+                    self.invariant.insert(inst);
+                } else {
+                    wanted.extend(reads);
+                }
+            }
+        }
+
+        let mut spare = [0, 1].map(|class| costs.registers(class == 1, calls) - pressure[class]);
+        let (_, back_edges) = flow.entries_and_back_edges(lp.header);
+        let latch = back_edges.first().map(|edge| self.ed.block_at(edge.branch));
+        for value in wanted {
+            let Some(root) =
+                self.ed.inst_of(value).filter(|&def| self.is_inside_invariant(lp, def))
+            else {
+                continue;
+            };
+            let mut cone = SmallVec::new();
+            if !self.collect(lp, root, &mut cone, MAX_CONE) {
+                continue;
+            }
+            let ed = &*self.ed;
+            let every_trip =
+                latch.is_some_and(|latch| flow.domtree.block_dominates(ed.block_at(root), latch));
+            let work =
+                cone.iter().filter(|&&inst| !is_cast(ed.func.dfg.insts[inst].opcode())).count();
+            let operands = cone.iter().flat_map(|&inst| ed.func.dfg.inst_args(inst));
+            let mut inputs = operands.filter(|&&x| {
+                !is_constant(ed, x) && !flow.domtree.block_dominates(lp.header, ed.block_of(x))
+            });
+            let frees_register = inputs.any(|&x| ed.uses(x) == 1);
+
+            // Even from a spill slot, the result of two instructions comes cheaper than they do.
+            let spare = &mut spare[self.class(value)];
+            if frees_register && every_trip
+                || *spare > 0 && lp.is_innermost
+                || work > 1 && every_trip
+            {
+                *spare -= i64::from(!frees_register);
+                cone.into_iter().for_each(|inst| lift(self.ed, inst));
+            }
+        }
+    }
+
+    fn class(&self, value: Value) -> usize {
+        usize::from(!self.ed.ty(value).is_int())
+    }
+
+    fn is_inside_invariant(&self, lp: &Loop, inst: Inst) -> bool {
+        self.invariant.contains(inst)
+            && self.ed.flow.order.header(self.ed.block_at(inst)) == Some(lp.header)
+    }
+
+    /// Appends the instruction, after those in the loop that it needs. False if they are too many.
+    fn collect(
+        &self,
+        lp: &Loop,
+        inst: Inst,
+        cone: &mut SmallVec<[Inst; MAX_CONE]>,
+        depth: usize,
+    ) -> bool {
+        for &operand in self.ed.func.dfg.inst_args(inst) {
+            if let Some(def) = self.ed.inst_of(operand)
+                && self.is_inside_invariant(lp, def)
+                && !cone.contains(&def)
+                && (depth == 0 || !self.collect(lp, def, cone, depth - 1))
+            {
+                return false;
+            }
+        }
+        cone.push(inst);
+        cone.len() <= MAX_CONE
+    }
+}
+
+fn is_constant(ed: &Editor, value: Value) -> bool {
+    ed.inst_of(value).is_some_and(|inst| {
+        matches!(
+            ed.func.dfg.insts[inst].opcode(),
+            Opcode::Iconst | Opcode::F32const | Opcode::F64const
+        )
+    })
+}
+
+fn is_cast(op: Opcode) -> bool {
+    matches!(op, Opcode::Uextend | Opcode::Ireduce)
+}
+
+/// A comparison stays with its readers, which repeat it anyway. So does a Spectre guard.
+fn may_move(ed: &Editor, inst: Inst) -> bool {
+    let dfg = &ed.func.dfg;
+    let op = dfg.insts[inst].opcode();
+    !matches!(op, Opcode::Icmp | Opcode::Fcmp | Opcode::SelectSpectreGuard)
+        && !dfg.inst_args(inst).is_empty()
+        && dfg.inst_results(inst).len() == 1
+        && !op.can_load()
+        && !has_effect(dfg, inst)
+}
+
+/// Replaces the instruction by a copy before the loop. The copy starts with no facts, as those of
+/// the original may rest on checks inside.
+fn lift(ed: &mut Editor, inst: Inst) {
+    let before = ed.flow.order.before_loop(ed.block_at(inst)).expect("the loop has a way in");
+    let at = ed.func.layout.last_inst(before).expect("a block has a terminator");
+    ed.fired("fold_hoist", inst);
+    let old = ed.func.dfg.first_result(inst);
+    let new = ed.copy(at, inst, is_constant);
+    ed.replace(old, new);
+}

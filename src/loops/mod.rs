@@ -1,0 +1,8 @@
+//! The passes on loops: what they compute on every trip, and how they count.
+
+mod counter;
+mod hoist;
+mod reduce;
+
+pub(crate) use hoist::hoist;
+pub(crate) use reduce::reduce;

@@ -1,0 +1,208 @@
+//! Replaces an address that is computed from a counter by a pointer that steps along with it.
+//!
+//! The pointer equals `invariants + extend(counter) * factor` on entry, and stays so on each trip
+//! because the counter is proved not to wrap on the back edge.
+
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{Inst, Type, Value};
+use rustc_hash::FxHashMap;
+
+use super::counter::{Counter, ExitTest, Simple};
+use crate::address::{Form, Term, build, form_within, set_address, stride_cost};
+use crate::clif::{Editor, Extension, Loop, Node};
+use crate::facts::{NoWrap, Place};
+use crate::passes::Costs;
+
+/// How many pointers one counter may become. Each takes a register.
+const MAX_POINTERS: usize = 4;
+/// Loops with more accesses or parameters than this are left as they are.
+const MAX_ACCESSES: usize = 32;
+const MAX_PARAMS: usize = 16;
+
+/// The accesses whose addresses differ only by a constant.
+struct Stream {
+    /// In the order of the code.
+    accesses: Vec<(Inst, Type, Form)>,
+    /// The counter's term.
+    term: Term,
+    /// What the pointer moves by.
+    stride: i64,
+}
+
+pub(crate) fn reduce(ed: &mut Editor, costs: &dyn Costs, stress: bool) {
+    let flow = ed.flow;
+    for lp in flow.order.loops().iter().filter(|lp| lp.is_innermost) {
+        let Some(simple) = Simple::of(ed, lp) else { continue };
+        let params = ed.func.dfg.num_block_params(lp.header).min(MAX_PARAMS);
+        let insts = || lp.own_blocks.iter().flat_map(|&block| ed.func.layout.block_insts(block));
+        let opcode = |inst: Inst| ed.func.dfg.insts[inst].opcode();
+        let accesses: Vec<_> =
+            insts().filter(|&inst| opcode(inst).can_load() || opcode(inst).can_store()).collect();
+        if accesses.len() > MAX_ACCESSES || insts().any(|inst| opcode(inst).is_call()) {
+            continue;
+        }
+        for position in 0..params {
+            if let Some(counter) = simple.counter(ed, position) {
+                let streams = find_streams(ed, simple, counter, &accesses);
+                decide(ed, costs, stress, lp, simple, counter, streams);
+            }
+        }
+    }
+}
+
+fn find_streams(
+    ed: &mut Editor,
+    simple: Simple,
+    counter: Counter,
+    accesses: &[Inst],
+) -> Vec<Stream> {
+    let mut streams: Vec<Stream> = Vec::new();
+    for &inst in accesses {
+        let Some((ty, mut form)) = form_within(ed, inst, simple.header) else { continue };
+        form.terms.sort_by_key(|term| (term.value == counter.param, term.factor != 1, term.value));
+        let Some((&term, invariants)) = form.terms.split_last() else { continue };
+        let is_pointer = invariants.is_empty() && term.factor == 1 && term.ext == Extension::None;
+        if term.value != counter.param
+            || is_pointer
+            || !invariants.iter().all(|term| simple.is_invariant(ed, term.value))
+        {
+            continue;
+        }
+        let alike = |stream: &&mut Stream| {
+            let other = &stream.accesses[0].2;
+            (&other.terms, other.far) == (&form.terms, form.far)
+        };
+        if let Some(stream) = streams.iter_mut().find(alike) {
+            // Each access must be one that a branch may vouch for.
+            if form.trust >= stream.accesses[0].2.trust {
+                stream.accesses.push((inst, ty, form));
+            }
+        } else if let Some(step) = wide_step(ed, simple, counter, term.ext, &form) {
+            let stride = step.wrapping_mul(term.factor);
+            streams.push(Stream { accesses: vec![(inst, ty, form)], term, stride });
+        }
+    }
+    streams.retain(|stream| i32::try_from(stream.stride).is_ok());
+    streams
+}
+
+/// What each trip adds to the extended counter, if that is always the same.
+fn wide_step(
+    ed: &mut Editor,
+    simple: Simple,
+    counter: Counter,
+    ext: Extension,
+    form: &Form,
+) -> Option<i64> {
+    let mut query = ed.query(Place::On(simple.back), counter.param, form.trust);
+    query.stays_in_range(ext, counter.param, counter.step).map(|NoWrap { .. }| counter.step)
+}
+
+fn decide(
+    ed: &mut Editor,
+    costs: &dyn Costs,
+    stress: bool,
+    lp: &Loop,
+    simple: Simple,
+    counter: Counter,
+    mut streams: Vec<Stream>,
+) {
+    let gain = |ed: &Editor, stream: &Stream| stream.gain(ed, costs, simple);
+    // Where the flags or a zero test come free with the decrement, counting down saves a compare.
+    let exit = ExitTest::find(ed, lp, simple, counter).filter(|exit| {
+        let saves_compare = costs.extends_operands() || exit.tested == counter.next;
+        let total: i64 = streams.iter().map(|stream| gain(ed, stream)).sum();
+        stress
+            || saves_compare
+                && total >= 0
+                && streams.len() <= MAX_POINTERS
+                && dies(ed, counter, exit.tested, &streams)
+    });
+    if exit.is_none() && !stress {
+        streams.retain(|stream| gain(ed, stream) > 0);
+        streams.truncate(MAX_POINTERS);
+    }
+    if let Some(exit) = exit {
+        exit.count_down(ed, simple, counter);
+    }
+    for stream in streams {
+        stream.commit(ed, costs, simple, counter);
+    }
+}
+
+/// Whether nothing but the exit test and these streams needs the counter.
+fn dies(ed: &Editor, counter: Counter, tested: Value, streams: &[Stream]) -> bool {
+    let mut accounted = FxHashMap::<Value, u32>::default();
+    let mut nodes = vec![counter.next];
+    for (inst, _, form) in streams.iter().flat_map(|stream| &stream.accesses) {
+        let addr = ed.func.dfg.inst_args(*inst).last().expect("an access has an address");
+        *accounted.entry(ed.resolve(*addr)).or_default() += 1;
+        nodes.extend(form.opened.iter().map(|opened| ed.resolve(opened.value)));
+    }
+    nodes.retain(|&value| ed.constant(value).is_none());
+    nodes.sort();
+    nodes.dedup();
+    let operands = nodes
+        .iter()
+        .filter_map(|&value| ed.inst_of(value))
+        .flat_map(|inst| ed.func.dfg.inst_args(inst));
+    for &value in operands.chain([&tested, &counter.next]) {
+        *accounted.entry(ed.resolve(value)).or_default() += 1;
+    }
+    nodes.iter().chain([&counter.param]).all(|value| accounted.get(value) == Some(&ed.uses(*value)))
+}
+
+impl Stream {
+    /// The access after which the pointer can step: one that runs on every trip, after the others.
+    fn last_access(&self, ed: &Editor, simple: Simple) -> Option<&(Inst, Type, Form)> {
+        self.accesses
+            .last()
+            .filter(|_| self.accesses.iter().all(|access| simple.runs_every_trip(ed, access.0)))
+    }
+
+    /// The instructions saved on each trip.
+    fn gain(&self, ed: &Editor, costs: &dyn Costs, simple: Simple) -> i64 {
+        let every_trip = self.accesses.iter().filter(|access| simple.runs_every_trip(ed, access.0));
+        let saved = every_trip.map(|(_, ty, form)| {
+            let narrow = form.opened.iter().filter(|opened| {
+                opened.promoted
+                    && ed.uses(opened.value) == 1
+                    && matches!(ed.node(opened.value), Node::Binary { .. })
+            });
+            (narrow.count() as i64).max(stride_cost(ed, costs, form, *ty))
+        });
+        let steps_for_free =
+            costs.steps_after_access(self.stride) && self.last_access(ed, simple).is_some();
+        saved.max().unwrap_or(0) - i64::from(!steps_for_free)
+    }
+
+    fn commit(self, ed: &mut Editor, costs: &dyn Costs, simple: Simple, counter: Counter) {
+        let last = self.last_access(ed, simple).filter(|_| costs.steps_after_access(self.stride));
+        let step_at = last
+            .and_then(|access| ed.func.layout.next_inst(access.0))
+            .unwrap_or(simple.back.branch);
+        let form = &last.unwrap_or(&self.accesses[0]).2;
+        let origin = form.disp;
+        if self.accesses.iter().any(|access| access.2.disp.checked_sub(origin).is_none()) {
+            return;
+        }
+
+        let mut terms = form.terms.clone();
+        let mut constant = form.far.wrapping_add(origin.into());
+        terms.pop();
+        match ed.constant(counter.start) {
+            Some(start) => {
+                let start = self.term.ext.apply(ed.ty(counter.start).bits(), start);
+                constant = constant.wrapping_add(start.wrapping_mul(self.term.factor));
+            }
+            None => terms.push(Term { value: ed.resolve(counter.start), ..self.term }),
+        }
+        ed.fired("fold_stepped_pointer", self.accesses[0].0);
+        let start = build(ed, costs, simple.entry.branch, &terms, constant);
+        debug_assert_eq!(ed.ty(start), I64);
+        let (pointer, _) = simple.add_counter(ed, start, self.stride, step_at);
+        for (inst, _, form) in &self.accesses {
+            set_address(ed, *inst, pointer, form.disp - origin);
+        }
+    }
+}
