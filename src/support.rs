@@ -22,7 +22,7 @@ pub(crate) fn check<T: Target>(
     support.function().map_err(|reason| Fallback { reason, inst: None })?;
     for block in func.layout.blocks() {
         for &param in func.dfg.block_params(block) {
-            check_type::<T>(func.dfg.value_type(param))
+            check_type(func.dfg.value_type(param))
                 .map_err(|reason| Fallback { reason, inst: None })?;
         }
         for inst in func.layout.block_insts(block) {
@@ -68,7 +68,7 @@ impl<T: Target> Support<'_, T> {
             return Err(format!("the `{call_conv}` calling convention"));
         };
         for param in signature.params.iter().chain(&signature.returns) {
-            check_type::<T>(param.value_type)?;
+            check_type(param.value_type)?;
             if let ArgumentPurpose::StructArgument(len) = param.purpose {
                 refuse_if(len % 8 != 0, "a struct argument that is not whole words")?;
                 refuse_if(!T::STRUCT_ARGUMENTS, "struct arguments on this target")?;
@@ -95,7 +95,7 @@ impl<T: Target> Support<'_, T> {
             return Err(format!("the opcode `{op}`"));
         }
         for &result in dfg.inst_results(inst) {
-            check_type::<T>(dfg.value_type(result))?;
+            check_type(dfg.value_type(result))?;
         }
         wide::check(self.target, dfg, inst)?;
         let mut copies_struct = false;
@@ -109,20 +109,15 @@ impl<T: Target> Support<'_, T> {
             op == TlsValue && self.target.thread_local(flags.tls_model()).is_none(),
             "this `tls_model`",
         )?;
-        let may_call_libm = matches!(op, Ceil | Floor | Trunc | Nearest | Fma);
+        let may_call_libm =
+            matches!(op, Ceil | Floor | Trunc | Nearest | Fma | Shuffle | Swizzle | X86Pshufb);
         if copies_struct || may_call_libm && T::CALLS_LIBM {
             self.signature(&Signature::new(CallConv::for_libcall(
                 flags,
                 self.isa.default_call_conv(),
             )))?;
         }
-        // Canonicalization follows these with vector operations.
-        let makes_nans = may_call_libm
-            || matches!(op, Fadd | Fsub | Fmul | Fdiv | Fmin | Fmax | Sqrt | Fpromote | Fdemote);
-        refuse_if(
-            makes_nans && !T::VECTORS && flags.enable_nan_canonicalization(),
-            "the setting `enable_nan_canonicalization`",
-        )
+        Ok(())
     }
 }
 
@@ -130,8 +125,8 @@ fn is_struct(param: &AbiParam) -> bool {
     matches!(param.purpose, ArgumentPurpose::StructArgument(_) | ArgumentPurpose::StructReturn)
 }
 
-fn check_type<T: Target>(ty: Type) -> Verdict {
-    if T::VECTORS && ty.is_vector() && ty.bits() <= 128 {
+fn check_type(ty: Type) -> Verdict {
+    if ty.is_vector() && ty.bits() <= 128 {
         return Ok(());
     }
     if is_word(ty) || matches!(ty, I128 | F32 | F64) {

@@ -57,7 +57,6 @@ impl Target for AArch64 {
     const TAIL_CALLEE: PReg = abi::X0;
     const STRUCT_ARGUMENTS: bool = false;
     const CALLS_LIBM: bool = false;
-    const VECTORS: bool = true;
     const HALF_SAVED: PRegSet = abi::SAVED_FLOATS;
 
     fn new(isa: &dyn TargetIsa) -> Self {

@@ -31,8 +31,6 @@ pub(crate) trait Target: Sized + Clone + Debug {
     const STRUCT_ARGUMENTS: bool;
     /// Whether rounding and `fma` may become calls into the runtime.
     const CALLS_LIBM: bool;
-    /// Whether the target has rules for vectors.
-    const VECTORS: bool = false;
     /// The callee-saved registers of which a call keeps only the low 64 bits.
     const HALF_SAVED: PRegSet = PRegSet::empty();
 

@@ -19,6 +19,7 @@ pub(super) const RAX: PReg = gpr(0);
 pub(super) const RCX: PReg = gpr(1);
 pub(super) const RDX: PReg = gpr(2);
 pub(super) const RBX: PReg = gpr(3);
+pub(super) const XMM0: PReg = xmm(0);
 const RSI: PReg = gpr(6);
 const RDI: PReg = gpr(7);
 pub(super) const PINNED: PReg = gpr(15);

@@ -8,6 +8,7 @@ use cranelift_codegen::ir::TrapCode;
 use super::Cond;
 use super::abi::{RAX, RCX, RDX};
 use super::atomic::Atomic;
+use super::vector::Vector;
 use super::wide::Wide;
 use crate::machine::{Effects, Instruction, Memory, Reg, Role, Size, Upper, Visitor};
 
@@ -20,6 +21,8 @@ pub(crate) enum Operand {
     Imm(i32),
     /// A constant after the code, padded with zeros to the size that the instruction reads.
     Literal(u64),
+    /// Sixteen bytes after the code.
+    Vector([u8; 16]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,18 +132,20 @@ pub(crate) enum Inst {
     /// The upper lanes come from `idle`, which nothing writes. Without one, `dst` is cleared first.
     FromInt { size: Size, from: Size, dst: Reg, src: Operand, idle: Option<Reg> },
     ToInt { size: Size, from: Size, dst: Reg, src: Reg },
+
+    Vector(Vector),
 }
 
 impl Operand {
-    fn visit(&mut self, visitor: &mut impl Visitor) {
+    pub(super) fn visit(&mut self, visitor: &mut impl Visitor) {
         match self {
             Self::Reg(reg) => visitor.read(reg),
             Self::Mem(mem) => mem.operands(visitor),
-            Self::Imm(_) | Self::Literal(_) => {}
+            Self::Imm(_) | Self::Literal(_) | Self::Vector(_) => {}
         }
     }
 
-    fn is_memory(self) -> bool {
+    pub(super) fn is_memory(self) -> bool {
         matches!(self, Self::Mem(_))
     }
 }
@@ -226,6 +231,7 @@ impl Instruction for Inst {
             Self::Wide(inst) => inst.operands(visitor),
             Self::Atomic(inst) => inst.operands(visitor),
             Self::Breakpoint => {}
+            Self::Vector(inst) => inst.operands(visitor),
         }
     }
 
@@ -240,6 +246,7 @@ impl Instruction for Inst {
         let (writes_flags, accesses_memory) = match *self {
             Self::Wide(_) => (true, false),
             Self::Update { .. } | Self::Atomic(_) => (true, true),
+            Self::Vector(inst) => return inst.effects(),
             Self::StoreImm { .. } => (false, true),
             Self::Cmp { a, b, .. } | Self::Test { a, b, .. } => {
                 (true, a.is_memory() || b.is_memory())

@@ -4,6 +4,7 @@ use cranelift_codegen::ir::types::F32;
 use cranelift_codegen::ir::{self, TrapCode, Type, Value};
 use regalloc2::RegClass::{Float, Int};
 
+use super::encode::Simd;
 use super::inst::{AluOp, FloatOp, Inst as X64Inst, Operand, ScanOp, ShiftOp, UnaryOp};
 use super::{Cond, Feature, X64};
 use crate::address::Mode;

@@ -10,6 +10,7 @@ mod lower;
 mod overwrite;
 mod polish;
 mod upper;
+mod vector;
 mod wide;
 
 use cranelift_codegen::ir::{self, Value};
@@ -41,12 +42,23 @@ enum Feature {
     Lzcnt,
     Popcnt,
     Cmpxchg16b,
+    Sse3,
+    Ssse3,
+    Sse42,
+    Avx2,
+    AvxVnni,
+    Avx512f,
+    Avx512vl,
+    Avx512dq,
+    Avx512vbmi,
+    Avx512bitalg,
+    Avx512vnni,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct X64 {
     /// One bit for each [`Feature`].
-    features: u8,
+    features: u32,
     is_pic: bool,
     llvm_abi_extensions: bool,
     pins_register: bool,
@@ -81,6 +93,17 @@ impl Target for X64 {
                     "has_lzcnt" => Feature::Lzcnt,
                     "has_popcnt" => Feature::Popcnt,
                     "has_cmpxchg16b" => Feature::Cmpxchg16b,
+                    "has_sse3" => Feature::Sse3,
+                    "has_ssse3" => Feature::Ssse3,
+                    "has_sse42" => Feature::Sse42,
+                    "has_avx2" => Feature::Avx2,
+                    "has_avx_vnni" => Feature::AvxVnni,
+                    "has_avx512f" => Feature::Avx512f,
+                    "has_avx512vl" => Feature::Avx512vl,
+                    "has_avx512dq" => Feature::Avx512dq,
+                    "has_avx512vbmi" => Feature::Avx512vbmi,
+                    "has_avx512bitalg" => Feature::Avx512bitalg,
+                    "has_avx512vnni" => Feature::Avx512vnni,
                     _ => continue,
                 } as u8;
         }

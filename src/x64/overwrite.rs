@@ -74,6 +74,10 @@ fn alternative(inst: Inst) -> Option<(Reg, Reg, Reg, Inst)> {
         Inst::Fma { onto_addend, size, dst, a, b, c: R(c) } => {
             (dst, a, c, Inst::Fma { onto_addend: !onto_addend, size, dst, a: c, b, c: R(a) })
         }
+        Inst::Vector(inst) => {
+            let (dst, a, b, swapped) = inst.alternative()?;
+            (dst, a, b, Inst::Vector(swapped))
+        }
         _ => return None,
     })
 }

@@ -5,7 +5,7 @@ use regalloc2::RegClass;
 use super::X64;
 use super::abi::XMMS;
 use super::inst::{FloatOp, Inst, Operand};
-use crate::machine::{Area, Base, Code, Memory, Op, Reg, Role, Visitor};
+use crate::machine::{Area, Base, Code, Memory, Op, Reg, Role, Size, Visitor};
 
 /// How often liveness may be passed around loops before the search for it is given up.
 const MAX_ROUNDS: usize = 8;
@@ -73,6 +73,7 @@ fn reading_slot(mut inst: Inst, reg: Reg, slot: Memory) -> Option<Inst> {
         | Inst::Float { op: Add | Sub | Mul | Div | Min | Max, size, b: src, .. }
         | Inst::Fma { size, c: src, .. }
         | Inst::FloatCmp { size, b: src, .. } => (src, *size),
+        Inst::Vector(inst) if slot.size == Size::S128 => (inst.memory_place()?, slot.size),
         _ => return None,
     };
     let was = std::mem::replace(operand, Operand::Mem(Memory { size, ..slot }));

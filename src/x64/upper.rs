@@ -15,9 +15,10 @@ pub(super) fn of(inst: &Inst, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Uppe
     let operand = |operand| match operand {
         Operand::Reg(reg) => known(reg),
         Operand::Imm(imm) => Upper::constant(imm.into()),
-        Operand::Mem(_) | Operand::Literal(_) => Upper::UNKNOWN,
+        Operand::Mem(_) | Operand::Literal(_) | Operand::Vector(_) => Upper::UNKNOWN,
     };
     let (dst, size, upper) = match *inst {
+        Inst::Vector(inst) => return inst.upper(),
         Inst::Alu { op: AluOp::And, size, dst, a, b } => (dst, size, known(a).and(operand(b))),
         Inst::Alu { op: AluOp::Or | AluOp::Xor, size, dst, a, b } => {
             (dst, size, known(a).either(operand(b)))

@@ -86,6 +86,10 @@ impl<'a, T: Target> Lowering<'a, T> {
         self.libcall(*libcall, &[x])
     }
 
+    pub fn libcall_2(&mut self, libcall: &LibCall, x: Reg, y: Reg) -> Reg {
+        self.libcall(*libcall, &[x, y])
+    }
+
     pub fn libcall_3(&mut self, libcall: &LibCall, x: Reg, y: Reg, z: Reg) -> Reg {
         self.libcall(*libcall, &[x, y, z])
     }

@@ -40,6 +40,10 @@ impl<T: Target> Lowering<'_, T> {
         Size::of(ty).max(Size::S32)
     }
 
+    pub fn outside_loops(&self) -> Option<()> {
+        (self.order.depth(self.block) == 0).then_some(())
+    }
+
     pub fn constant(&mut self, value: i64) -> Reg {
         self.emit_op_to(RegClass::Int, |dst| Op::Constant { dst, value })
     }

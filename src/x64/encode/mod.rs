@@ -36,6 +36,7 @@ mod float;
 mod frame;
 mod int;
 mod moves;
+mod vector;
 mod wide;
 
 use cranelift_assembler_x64 as asm;
@@ -47,6 +48,7 @@ use super::abi::PINNED;
 use super::inst::{Inst, Operand};
 use crate::machine::{Assembly, Base, Frame, Label, Memory, Op, Reg};
 pub(super) use control::{Jump, UD2};
+pub(super) use vector::Simd;
 
 /// Registers as the assembler is given them.
 struct Encodings;
@@ -117,6 +119,7 @@ impl<'a> Encoder<'a> {
             Inst::Choose { cond, size, dst, b, .. } => self.choose(cond, size, dst, b),
             Inst::Wide(inst) => self.wide(inst),
             Inst::Atomic(inst) => self.atomic(inst),
+            Inst::Vector(inst) => self.vector(inst),
             Inst::Breakpoint => asm::inst::int3_zo::new().encode(self),
             Inst::Float { op, size, dst, a, b, .. } => self.float(op, size, dst, a, b),
             Inst::Fma { onto_addend, size, dst, b, c, .. } => {
@@ -159,7 +162,7 @@ impl<'a> Encoder<'a> {
         match operand {
             Operand::Reg(reg) => GprMem::Gpr(reg.encoding()),
             Operand::Mem(mem) => GprMem::Mem(self.amode(mem)),
-            Operand::Imm(_) | Operand::Literal(_) => unreachable!("{operand:?} has no place here"),
+            _ => unreachable!("{operand:?} has no place here"),
         }
     }
 
@@ -176,6 +179,9 @@ impl<'a> Encoder<'a> {
                 XmmMem::Mem(self.amode(mem))
             }
             Operand::Literal(bits) => XmmMem::Mem(at(self.asm.constant(bits.into(), len as usize))),
+            Operand::Vector(bytes) => {
+                XmmMem::Mem(at(self.asm.constant(u128::from_le_bytes(bytes), 16)))
+            }
             Operand::Imm(_) => unreachable!("no float instruction takes {operand:?}"),
         }
     }
