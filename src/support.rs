@@ -5,7 +5,7 @@
 
 mod wide;
 
-use cranelift_codegen::ir::types::{F32, F64, I64, I128};
+use cranelift_codegen::ir::types::{I64, I128};
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Inst, Opcode, Signature, Type};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 
@@ -129,7 +129,7 @@ fn check_type(ty: Type) -> Verdict {
     if ty.is_vector() && ty.bits() <= 128 {
         return Ok(());
     }
-    if is_word(ty) || matches!(ty, I128 | F32 | F64) {
+    if is_word(ty) || ty == I128 || ty.is_float() {
         Ok(())
     } else {
         Err(format!("the type `{ty}`"))
@@ -148,7 +148,7 @@ fn is_lowered(op: Opcode) -> bool {
         | Load | Uload8 | Sload8 | Uload16 | Sload16 | Uload32 | Sload32
         | Store | Istore8 | Istore16 | Istore32
         | AtomicLoad | AtomicStore | AtomicRmw | AtomicCas | Fence | Iconcat | Isplit
-        | Iconst | F32const | F64const
+        | Iconst | F16const | F32const | F64const | F128const
         | Select | SelectSpectreGuard | Bitselect | Icmp | Fcmp | Bmask
         | Iadd | Isub | Ineg | Iabs | Imul | Umulhi | Smulhi | Udiv | Sdiv | Urem | Srem
         | Smin | Umin | Smax | Umax

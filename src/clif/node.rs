@@ -61,6 +61,7 @@ pub(crate) enum Node {
     Opaque,
     Int { value: i64 },
     Float { bits: i64 },
+    Quad { constant: Constant },
     Nullary { op: Opcode },
     Unary { op: Opcode, x: Value },
     Binary { op: Opcode, x: Value, y: Value },
@@ -115,6 +116,7 @@ impl Node {
             Data::UnaryImm { imm, .. } => {
                 Self::Int { value: Extension::Sign.apply(result_type().bits(), imm.bits()) }
             }
+            Data::UnaryIeee16 { imm, .. } => Self::Float { bits: imm.bits().into() },
             Data::UnaryIeee32 { imm, .. } => Self::Float { bits: imm.bits().into() },
             Data::UnaryIeee64 { imm, .. } => Self::Float { bits: imm.bits() as i64 },
             Data::NullAry { opcode: op } => Self::Nullary { op },
@@ -178,6 +180,7 @@ impl Node {
             Data::UnaryConst { opcode: Opcode::Vconst, constant_handle: constant } => {
                 Self::Vconst { constant }
             }
+            Data::UnaryConst { constant_handle: constant, .. } => Self::Quad { constant },
             Data::Shuffle { args: [x, y], imm: mask, .. } => Self::Shuffle { x, y, mask },
             Data::BinaryImm8 { opcode: Opcode::Extractlane, arg: x, imm } => {
                 Self::ExtractLane { x, lane: imm.into() }

@@ -1,4 +1,4 @@
-//! What can be done with i128, f16 and f128, and atomically. Stock Cranelift does no more.
+//! What can be done with i128, f16 and f128, and atomically.
 
 use cranelift_codegen::ir::types::{F16, F128, I64, I128};
 use cranelift_codegen::ir::{DataFlowGraph, Endianness, Inst, Opcode, Type};
@@ -25,7 +25,11 @@ pub(super) fn check(target: &impl Target, dfg: &DataFlowGraph, inst: Inst) -> Ve
         let is_lowered = match ty {
             I128 if is_atomic => target.has_wide_atomics(),
             I128 => carries_bits(op) || computes_with_i128(op),
-            F16 | F128 => carries_bits(op),
+            F16 => {
+                carries_bits(op)
+                    || matches!(op, F16const | Splat | ScalarToVector | Insertlane | Extractlane)
+            }
+            F128 => carries_bits(op) || op == F128const,
             _ => continue,
         };
         if !is_lowered {

@@ -1,6 +1,7 @@
 //! Lowers i128 results, and supplies the extern terms that `isle/lower/wide` describes.
 
-use cranelift_codegen::ir::{self, Value};
+use cranelift_codegen::ir::types::{F16, F128};
+use cranelift_codegen::ir::{self, Type, Value};
 
 use super::{Lowering, Pair, Test};
 use crate::clif::{Access, Prelude};
@@ -24,8 +25,6 @@ impl<T: Target> Lowering<'_, T> {
             [None, Some(_)] => T::lower_limb(self, Limb::High, value),
             _ => None,
         };
-        let second_is_wanted = self.second_result().is_some_and(|second| self.is_wanted(second));
-        debug_assert!(alone.is_none() || !second_is_wanted, "a limb's rule defines nothing else");
         let Pair(low, high) = match alone {
             Some(reg) => Pair(reg, reg),
             None => T::lower_i128(self, value).or_else(|| {
@@ -37,12 +36,8 @@ impl<T: Target> Lowering<'_, T> {
         Some(())
     }
 
-    fn second_result(&self) -> Option<Value> {
-        self.two_results(self.root).map(|(_, second)| second)
-    }
-
     pub fn define_second(&mut self, reg: Reg) {
-        self.define(self.second_result().expect("the root has two results"), reg);
+        self.define(self.func.dfg.inst_results(self.root)[1], reg);
     }
 
     pub fn two_results(&self, inst: ir::Inst) -> Option<(Value, Value)> {
@@ -50,6 +45,10 @@ impl<T: Target> Lowering<'_, T> {
             [first, second] => Some((first, second)),
             _ => None,
         }
+    }
+
+    pub fn inert_type(&self, ty: Type) -> Option<Type> {
+        matches!(ty, F16 | F128).then_some(ty)
     }
 
     pub fn is_unused(&self, value: Value) -> Option<()> {
