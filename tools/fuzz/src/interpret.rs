@@ -10,7 +10,7 @@ use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{I8, I16, I32};
 use cranelift_codegen::ir::{
-    FuncRef, Function, Inst, InstructionData, Opcode, TrapCode, Type, Value,
+    AtomicRmwOp, FuncRef, Function, Inst, InstructionData, Opcode, TrapCode, Type, Value,
 };
 use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::InterpreterState;
@@ -160,6 +160,24 @@ pub fn is_computed_nan(value: &DataValue) -> bool {
     }
 }
 
+/// What an `atomic_rmw` leaves in memory, with garbage above the type.
+fn updated(op: AtomicRmwOp, ty: Type, old: u128, x: u128) -> u128 {
+    let signed = |bits: &u128| extend(*bits, ty.bits(), true);
+    match op {
+        AtomicRmwOp::Add => old.wrapping_add(x),
+        AtomicRmwOp::Sub => old.wrapping_sub(x),
+        AtomicRmwOp::And => old & x,
+        AtomicRmwOp::Nand => !(old & x),
+        AtomicRmwOp::Or => old | x,
+        AtomicRmwOp::Xor => old ^ x,
+        AtomicRmwOp::Xchg => x,
+        AtomicRmwOp::Umin => old.min(x),
+        AtomicRmwOp::Umax => old.max(x),
+        AtomicRmwOp::Smin => std::cmp::min_by_key(old, x, signed),
+        AtomicRmwOp::Smax => std::cmp::max_by_key(old, x, signed),
+    }
+}
+
 enum Stop {
     Trap(TrapCode),
     Undefined(String),
@@ -288,6 +306,10 @@ impl<'a> Machine<'a> {
                 );
                 Ok(ControlFlow::Continue)
             }
+            _ if matches!(op, AtomicLoad | AtomicStore | AtomicRmw | AtomicCas) => {
+                let old = self.atomic(func, inst)?;
+                if op == AtomicStore { Ok(ControlFlow::Continue) } else { one(old) }
+            }
             InstructionData::StackAddr { stack_slot, offset, .. } => {
                 let start =
                     STACK_ADDRESS + (frame << 40) + u64::from(stack_slot.as_u32()) * SLOT_SPACING;
@@ -307,6 +329,26 @@ impl<'a> Machine<'a> {
             _ if op == Srem && extend(bits(self.get(args[1])), ty.bits(), true) == -1 => one(0),
             _ => self.evaluate(func, inst),
         }
+    }
+
+    /// Makes an atomic access, and gives what the memory held.
+    fn atomic(&mut self, func: &Function, inst: Inst) -> Result<u128, Stop> {
+        let (data, args) = (func.dfg.insts[inst], func.dfg.inst_args(inst));
+        let (ty, stores) = (func.dfg.ctrl_typevar(inst), data.opcode() == Opcode::AtomicStore);
+        let address = self.address(func, inst, args[usize::from(stores)], 0)?;
+        let size = u64::from(ty.bytes());
+        if !address.is_multiple_of(size) {
+            return undefined("an atomic access is not aligned");
+        }
+        let old = self.load(inst, address, size)?;
+        let arg = |index: usize| bits(self.get(args[index]));
+        let new = match data {
+            InstructionData::AtomicRmw { op, .. } => Some(updated(op, ty, old, arg(1))),
+            InstructionData::AtomicCas { .. } => (old == arg(1)).then(|| arg(2)),
+            _ => stores.then(|| arg(0)),
+        };
+        new.into_iter().for_each(|new| self.store(address, size, new));
+        Ok(old)
     }
 
     fn invoke(&mut self, callee: usize, args: &[Value]) -> Result<ControlFlow<'a>, Stop> {

@@ -5,7 +5,8 @@
 
 use anyhow::Result;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, ValueDef};
+use cranelift_codegen::ir::types::{F16, F128, I128};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Value, ValueDef};
 use cranelift_codegen::{Context, verify_function};
 
 use crate::Tally;
@@ -94,8 +95,11 @@ fn apply(case: &Case, inst: Inst, edit: Edit, settings: &Settings) -> Option<Cas
     let func = &mut edited.functions[0];
     let (op, results) = (func.dfg.insts[inst].opcode(), func.dfg.inst_results(inst).to_vec());
     let is_constant = func.dfg.inst_args(inst).is_empty() && !op.is_call();
+    let is_wide = |&value: &Value| matches!(func.dfg.value_type(value), I128 | F16 | F128);
     let replacements = match edit {
-        Edit::Remove if op.is_terminator() || is_constant => return None,
+        Edit::Remove if op.is_terminator() || is_constant || results.iter().any(is_wide) => {
+            return None;
+        }
         Edit::Remove => {
             let trace = case.trials.first().map(|trial| interpret(&case.functions, &trial.args).1);
             let mut cursor = FuncCursor::new(func).at_inst(inst);

@@ -48,6 +48,8 @@ impl Generator<'_> {
                 self.guard(condition, truth);
             }
             28..=37 if self.callee.is_some() => self.call(),
+            38..=40 => self.wide(),
+            41 => self.atomic(),
             _ => {
                 for _ in 0..self.rng.u32(1..=3) {
                     let value = self.expression();

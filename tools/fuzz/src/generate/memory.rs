@@ -104,7 +104,7 @@ impl Generator<'_> {
     }
 
     /// The address of one of the elements up to `mask`.
-    fn within(&mut self, base: Value, mask: i128, ty: Type) -> Value {
+    pub(super) fn within(&mut self, base: Value, mask: i128, ty: Type) -> Value {
         let index_type = self.int_type();
         let index = self.known(index_type);
         let masked = self.with_constant(Opcode::Band, index, mask);
@@ -208,6 +208,16 @@ impl Generator<'_> {
         self.store_as(place, stored, value, flags);
     }
 
+    pub(super) fn load_whole(&mut self, ty: Type) -> Value {
+        let place = self.place(ty);
+        self.load_as(place, ty, ty, false)
+    }
+
+    pub(super) fn store_whole(&mut self, place: Place, value: Value) {
+        let flags = self.flags();
+        self.store_as(place, self.type_of(value), value, flags);
+    }
+
     /// Now and then, something that no access to `place` may be moved across.
     fn obstacle(&mut self, place: Place, one_in: u32) {
         if !self.one_in(one_in) {
@@ -215,8 +225,9 @@ impl Generator<'_> {
         }
         let ty = self.int_type();
         let other = if self.rng.bool() { place } else { self.nearby(ty) };
-        match self.rng.u32(..6) {
+        match self.rng.u32(..7) {
             0 => self.call(),
+            6 => self.atomic(),
             1 => {
                 let (x, code) = (self.fresh(ty, vec![0, 1, 1, 1, 1]), self.trap_code());
                 self.b.ins().trapz(x, code);

@@ -14,6 +14,7 @@ mod expression;
 mod memory;
 mod shapes;
 mod values;
+mod wide;
 
 use std::collections::HashMap;
 
