@@ -12,6 +12,7 @@ use cranelift_codegen::{CodegenResult, Context, verify_function};
 
 use crate::address::Shape;
 use crate::clif::{Editor, Flow, Order};
+use crate::combine::Divisions;
 use crate::facts::Demand;
 use crate::report::Log;
 use crate::schedule::schedule;
@@ -37,6 +38,7 @@ pub(crate) struct Prepared {
     pub order: Order,
     /// The extends whose added bits nobody reads. CLIF has no opcode that says so.
     pub unread: EntitySet<Value>,
+    pub divisions: Divisions,
 }
 
 pub(crate) struct Passes<'a> {
@@ -77,9 +79,10 @@ impl Passes<'_> {
 
         if !optimizes {
             ctx.compute_loop_analysis();
-            return Ok(Prepared { order: Order::new(ctx), unread: EntitySet::new() });
+            let (unread, divisions) = Default::default();
+            return Ok(Prepared { order: Order::new(ctx), unread, divisions });
         }
-        let (mut order, unread) = self.edit(ctx, None, log, |ed| self.fold(ed))?;
+        let (mut order, (unread, divisions)) = self.edit(ctx, None, log, |ed| self.fold(ed))?;
         if self.options.runs(Pass::Branches) && branches::simplify(ctx, &order, log) {
             self.clean_up_flow(ctx)?;
             ctx.compute_loop_analysis();
@@ -90,11 +93,11 @@ impl Passes<'_> {
             schedule(&mut ctx.func, &order);
         }
         self.check(Pass::Schedule, &ctx.func, log)?;
-        Ok(Prepared { order, unread })
+        Ok(Prepared { order, unread, divisions })
     }
 
-    fn fold(&self, ed: &mut Editor) -> CodegenResult<EntitySet<Value>> {
-        let mut unread = EntitySet::new();
+    fn fold(&self, ed: &mut Editor) -> CodegenResult<(EntitySet<Value>, Divisions)> {
+        let (mut unread, mut divisions) = Default::default();
         self.pass(Pass::Params, ed, |ed| params::simplify(ed, self.costs, self.options.stress))?;
         self.pass(Pass::Combine, ed, |ed| combine::simplify(ed, self.costs))?;
         self.pass(Pass::Promote, ed, |ed| self.promote(ed))?;
@@ -104,11 +107,12 @@ impl Passes<'_> {
         self.pass(Pass::Settle, ed, |ed| combine::settle(ed, self.costs))?;
         self.pass(Pass::Widen, ed, |ed| self.widen(ed))?;
         self.pass(Pass::Merge, ed, loads::merge)?;
+        self.quietly(Pass::Combine, ed, |ed| divisions = Divisions::new(ed));
         // From here on values change in the bits that nobody reads, so no fact is asked for.
         let mut demand = Demand::new(ed.func, ed.flow);
         self.pass(Pass::Tidy, ed, |ed| tidy::remove_unused(ed, &demand))?;
         self.pass(Pass::Trim, ed, |ed| unread = combine::trim(ed, self.costs, &mut demand))?;
-        Ok(unread)
+        Ok((unread, divisions))
     }
 
     fn promote(&self, ed: &mut Editor) {

@@ -234,6 +234,9 @@ impl Instruction for Inst {
             Self::Unary { op: UnaryOp::Clz | UnaryOp::Cls, size, dst, .. } => {
                 (dst, size, Upper::constant(size.bits().into()))
             }
+            Self::Unary { op: UnaryOp::Rev16, size, dst, src } => {
+                (dst, size, Upper::fits(known(src).width().next_multiple_of(16)))
+            }
             Self::Binary { op: BinaryOp::Udiv | BinaryOp::Lsr, size, dst, a, .. } => {
                 (dst, size, at_most(a))
             }

@@ -78,6 +78,8 @@ impl<'a> Estimate<'a> {
         for opened in form.opened.iter().filter(|opened| opened.promoted) {
             let amount = match ed.node(opened.value) {
                 Node::Int { .. } | Node::Unary { op: Opcode::Ireduce, .. } => 0,
+                // The check stays, but as a comparison, which needs no copy of its operand.
+                Node::AddOrTrap { .. } if self.needs.only_addresses(opened.value) => -LONGER_LIFE,
                 Node::AddOrTrap { .. } => 0,
                 _ if !self.needs.only_addresses(opened.value) => LONGER_LIFE,
                 Node::Unary { op, x } if extends_for_free(ed, Extension::of(op), x) => 0,

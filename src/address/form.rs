@@ -81,14 +81,14 @@ pub(super) struct Needs(SecondaryMap<Value, Need>);
 
 impl Needs {
     pub fn new(ed: &Editor) -> Self {
-        use Opcode::{Bor, Iadd, Imul, Ireduce, Ishl, Isub, Sextend, Uextend};
+        use Opcode::{Bor, Bxor, Iadd, Imul, Ireduce, Ishl, Isub, Sextend, Uextend};
         let dfg = &ed.func.dfg;
         let mut needs = SecondaryMap::new();
         needs.resize(dfg.num_values());
         for inst in ed.flow.insts(ed.func).rev() {
             let (op, operands) = (dfg.insts[inst].opcode(), dfg.inst_args(inst));
             let needed = match op {
-                Iadd | Isub | Imul | Ishl | Bor | Uextend | Sextend | Ireduce
+                Iadd | Isub | Imul | Ishl | Bor | Bxor | Uextend | Sextend | Ireduce
                     if needs[dfg.first_result(inst)] == Need::Nothing =>
                 {
                     0
@@ -260,11 +260,11 @@ fn opcode(ed: &Editor, value: Value) -> Option<Opcode> {
 /// The depth at which an extend would cross the definition of the value. It only sorts the steps by
 /// their cost; whether one is right is for the rules to say.
 fn depth_to_open(ed: &Editor, value: Value) -> Option<Depth> {
-    use Opcode::{Bor, Iadd, Imul, Ireduce, Ishl, Isub, Sextend, Uextend};
+    use Opcode::{Bor, Bxor, Iadd, Imul, Ireduce, Ishl, Isub, Sextend, Uextend};
     let by_constant = |y| ed.constant(y).is_some();
     match ed.node(value) {
         Node::Int { .. } | Node::Unary { op: Uextend | Sextend | Ireduce, .. } => Some(Depth::None),
-        Node::Binary { op: Iadd | Isub | Bor, y, .. } | Node::AddOrTrap { y, .. }
+        Node::Binary { op: Iadd | Isub | Bor | Bxor, y, .. } | Node::AddOrTrap { y, .. }
             if by_constant(y) =>
         {
             Some(Depth::Offsets)

@@ -278,6 +278,9 @@ impl<'a> Editor<'a> {
             Node::Icmp { cc: cond, x, y } => {
                 Data::IntCompare { opcode: Opcode::Icmp, cond, args: [x, y] }
             }
+            Node::Fcmp { cc: cond, x, y } => {
+                Data::FloatCompare { opcode: Opcode::Fcmp, cond, args: [x, y] }
+            }
             Node::Load { ext, access: Access { addr, offset, ty: size, flags }, .. } => {
                 use Opcode::{Sload8, Sload16, Sload32, Uload8, Uload16, Uload32};
                 let opcode = match ext {

@@ -3,6 +3,8 @@
 //! Instructions are visited with definitions before uses, and what a rule builds is visited next,
 //! so folds stack without any rule calling another.
 
+mod divisions;
+mod selects;
 mod terms;
 
 use cranelift_codegen::entity::EntitySet;
@@ -11,6 +13,8 @@ use cranelift_codegen::ir::{DataFlowGraph, Inst, Opcode, Type, Value};
 use crate::clif::{Editor, Node, Prelude, include_rules, is_word};
 use crate::facts::{Demand, Known, NoWrap, Place, Query};
 use crate::passes::Costs;
+
+pub(crate) use divisions::Divisions;
 
 include_rules!("combine");
 type C<'a, 'b> = Combiner<'a, 'b>;
@@ -51,6 +55,7 @@ pub(crate) fn simplify(ed: &mut Editor, costs: &dyn Costs) {
             }
         }
     }
+    selects::share(ed);
 }
 
 fn simplify_inst(ed: &mut Editor, costs: &dyn Costs, inst: Inst) -> bool {
@@ -97,9 +102,9 @@ pub(crate) fn settle(ed: &mut Editor, costs: &dyn Costs) {
 
 /// Drops the work on bits that nobody reads. Returns the extends that add only such bits.
 pub(crate) fn trim(ed: &mut Editor, costs: &dyn Costs, demand: &mut Demand) -> EntitySet<Value> {
-    use Opcode::{Band, Bor, Bxor, Sextend, Uextend};
+    use Opcode::{Band, Bor, Bxor, Isub, Sextend, Uextend};
     let (extends, others): (Vec<_>, Vec<_>) = ed
-        .find(|op| matches!(op, Band | Bor | Bxor | Uextend | Sextend) || op.can_load())
+        .find(|op| matches!(op, Band | Bor | Bxor | Isub | Uextend | Sextend) || op.can_load())
         .into_iter()
         .partition(|&inst| matches!(ed.func.dfg.insts[inst].opcode(), Uextend | Sextend));
     for inst in others {

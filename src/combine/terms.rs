@@ -63,7 +63,10 @@ impl Combiner<'_, '_> {
     pub fn pays_to_distribute(&mut self, &ext: &Extension, value: Value) -> Option<()> {
         // Where the upper half is clear, as it is after any 32-bit operation, the extend is free.
         let free = self.value_type(value) == I32 && ext == Extension::Zero;
-        let inner = !matches!(self.ed.node(value), Node::Load { .. } | Node::Unary { .. });
+        let inner = matches!(
+            self.ed.node(value),
+            Node::Unary { op: Opcode::Bnot, .. } | Node::Binary { .. } | Node::Ternary { .. }
+        );
         (!free && inner && self.absorbs(ext, value, MAX_TREE_DEPTH)).then_some(())?;
         let free =
             self.value_type(value) == I32 && self.fits(&Extension::Zero, value, 31).is_some();
@@ -81,6 +84,7 @@ impl Combiner<'_, '_> {
             Node::Unary { op: op @ (Uextend | Sextend), x } => {
                 merges(Extension::of(op)) && (dies || matches!(self.ed.node(x), Node::Load { .. }))
             }
+            Node::Unary { op: Opcode::Bnot, x } => dies && self.absorbs(ext, x, depth - 1),
             Node::Unary { op: Ireduce, x } => {
                 self.value_type(x).bits() <= I64.bits()
                     && self.fits(&ext, x, self.value_type(value).bits().into()).is_some()
@@ -97,6 +101,21 @@ impl Combiner<'_, '_> {
                 self.absorbs(ext, y, depth - 1) && self.absorbs(ext, z, depth - 1)
             }
             _ => false,
+        }
+    }
+
+    pub fn is_sextended(&mut self, x: Value) -> Option<()> {
+        let node = Node::Unary { op: Opcode::Sextend, x };
+        let mut found = |ty| self.ed.lookup(ty, node).is_some_and(|inst| self.ed.is_live(inst));
+        (found(I64) || found(I32)).then_some(())
+    }
+
+    pub fn has_free_bits(&self, value: Value) -> Option<()> {
+        match self.ed.node(value) {
+            Node::Float { .. } => Some(()),
+            Node::Unary { op: Opcode::Bitcast, x } => self.int_type(self.value_type(x)).map(drop),
+            Node::Load { order: Endianness::Little, .. } => self.used_once(value),
+            _ => None,
         }
     }
 

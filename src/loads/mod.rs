@@ -3,6 +3,7 @@
 //! Only accesses that cannot trap take part, since one that may trap keeps its exact bytes, and
 //! only where nothing that traps or touches those bytes stands between them.
 
+mod copy;
 mod gather;
 mod scatter;
 
@@ -13,6 +14,7 @@ use crate::clif::{Access, Editor, is_word};
 pub(crate) fn merge(ed: &mut Editor) {
     gather::merge_loads(ed);
     scatter::merge_stores(ed);
+    copy::merge_copies(ed);
 }
 
 /// Whether the access may be replaced by one to other bytes.

@@ -55,7 +55,7 @@ impl<'a> Explainer<'a> {
         let uses =
             flow.insts(func).flat_map(|inst| func.dfg.inst_values(inst).map(move |v| (v, inst)));
         let mut folds = FxHashMap::default();
-        for fold in &log.report.folds[log.folds_before_lowering..] {
+        for fold in &log.report.folds[log.folds_before_lowering.unwrap_or(0)..] {
             let best = folds.entry(fold.inst).or_insert(fold.rule);
             if !best.contains("extend") {
                 *best = fold.rule;

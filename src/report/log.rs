@@ -16,8 +16,8 @@ pub(crate) struct Log {
     /// What instructions are being removed for.
     cause: &'static str,
     pub(super) removed: FxHashMap<Inst, &'static str>,
-    /// How many folds had been recorded when lowering began.
-    pub(super) folds_before_lowering: usize,
+    /// How many folds had been recorded when lowering began, once it has.
+    pub(super) folds_before_lowering: Option<usize>,
     /// The outermost rule of each instruction that was lowered.
     pub(super) lowered: FxHashMap<Inst, &'static str>,
     /// The instructions whose code has an extend of its own.
@@ -50,6 +50,7 @@ impl Log {
     #[cold]
     fn record(&mut self, rule: &'static str, inst: Inst) {
         self.lowered.insert(inst, rule);
+        self.report.rules[usize::from(self.folds_before_lowering.is_some())].insert(rule);
         if rule.starts_with("fold_") {
             self.cause = rule;
             self.report.folds.push(Fold { rule, inst });
@@ -75,7 +76,7 @@ impl Log {
 
     pub fn start_lowering(&mut self) {
         self.lowered.clear();
-        self.folds_before_lowering = self.report.folds.len();
+        self.folds_before_lowering = Some(self.report.folds.len());
     }
 
     /// Names the instructions whose machine code extends a register in the end.

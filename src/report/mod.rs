@@ -1,6 +1,6 @@
 //! What the backend did with a function: what folded, or why stock Cranelift compiled it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use cranelift_codegen::ir::{Inst, Value};
@@ -22,6 +22,7 @@ pub struct Report {
     fallback: Option<Fallback>,
     folds: Vec<Fold>,
     extends: Vec<Extend>,
+    rules: [BTreeSet<&'static str>; 2],
     listings: Vec<(Pass, String)>,
 }
 
@@ -53,6 +54,13 @@ impl Report {
             *counters.entry(fold.rule).or_default() += 1;
         }
         counters
+    }
+
+    /// Every rule that applied, fold or not: before lowering, and from then on. It is for the test
+    /// of rule coverage, and no part of the stable API.
+    #[doc(hidden)]
+    pub fn rules(&self) -> &[BTreeSet<&'static str>; 2] {
+        &self.rules
     }
 
     /// The function after each pass named to [`Options::print_after`](crate::Options::print_after):

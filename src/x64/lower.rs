@@ -158,8 +158,9 @@ impl C<'_> {
         self.emit_to(Int, |dst| X64Inst::MulImm { size, dst, src, imm: imm as i32 })
     }
 
-    fn mul_high(&mut self, signed: bool, a: Reg, b: Operand) -> Reg {
-        self.mul_both(signed, a, b).1
+    fn mul_high(&mut self, signed: bool, &size: &Size, a: Reg, b: Operand) -> Reg {
+        let low = self.temp(Int);
+        self.emit_to(Int, |high| X64Inst::MulWide { signed, size, low, high, a, b })
     }
 
     fn div(&mut self, signed: bool, &size: &Size, a: Reg, b: Reg, code: TrapCode) -> Pair {

@@ -30,6 +30,10 @@ pub(super) fn of(inst: &Inst, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Uppe
         Inst::Scan { op: ScanOp::Lzcnt | ScanOp::Tzcnt | ScanOp::Popcnt, size, dst, .. } => {
             (dst, size, Upper::fits(COUNT_BITS))
         }
+        // A 16-bit instruction leaves the rest of its register alone.
+        Inst::Shift { size: Size::S16, dst, a, .. } if known(a).width() <= 16 => {
+            (dst, Size::S64, Upper::fits(16))
+        }
         Inst::Shift { op, size, dst, a, count } => (dst, size, shifted(op, size, known(a), count)),
         Inst::ShiftX { op, size, dst, src, count } => {
             (dst, size, shifted(op, size, operand(src), count))

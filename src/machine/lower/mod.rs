@@ -22,6 +22,7 @@ use regalloc2::{PRegSet, RegClass};
 use super::code::{Exit, Inst};
 use super::{Code, Marker, Op, Reg, Target};
 use crate::clif::{Node, Order, Prelude, Uses, has_effect};
+use crate::combine::Divisions;
 use crate::passes::Prepared;
 use crate::report::Log;
 use crate::{Error, Fallback};
@@ -37,6 +38,7 @@ pub(crate) struct Lowering<'a, T: Target> {
     func: &'a Function,
     order: &'a Order,
     unread: &'a EntitySet<Value>,
+    divisions: &'a Divisions,
     log: &'a mut Log,
     uses: Uses,
     loads: Loads,
@@ -62,7 +64,7 @@ pub(crate) fn lower<T: Target>(
     target: &T,
     isa: &dyn TargetIsa,
     func: &Function,
-    Prepared { order, unread }: &Prepared,
+    Prepared { order, unread, divisions }: &Prepared,
     log: &mut Log,
 ) -> Result<Code<T>, Error> {
     log.start_lowering();
@@ -82,6 +84,7 @@ pub(crate) fn lower<T: Target>(
         func,
         order,
         unread,
+        divisions,
         log,
         uses: Uses::new(func),
         loads: Loads::default(),

@@ -55,6 +55,18 @@ impl<T: Target> Lowering<'_, T> {
         self.emit_op_to(RegClass::Int, |dst| Op::Extend { dst, src, ext, from })
     }
 
+    pub fn is_unwanted(&self, value: Value) -> Option<()> {
+        (!self.is_wanted(value)).then_some(())
+    }
+
+    pub fn divides_by_nonzero(&self) -> Option<()> {
+        self.divisions.nonzero.contains(self.root).then_some(())
+    }
+
+    pub fn quotient_fits(&self) -> Option<()> {
+        self.divisions.in_range.contains(self.root).then_some(())
+    }
+
     pub fn adds_unread_bits(&self, extend: Value) -> Option<()> {
         self.unread.contains(extend).then_some(())
     }

@@ -15,7 +15,7 @@ use super::Arguments;
 use super::directive::{Directive, Expectation, Kind};
 use super::precise::{Edits, STOCK_TITLE, Trailer};
 use super::tally::Tally;
-use crate::compile::{self, Compiled, OptimizerPanic};
+use crate::compile::{self, Compiled, Compiler, OptimizerPanic};
 use crate::source::{Definition, File, Source};
 use crate::target::Target;
 
@@ -70,6 +70,10 @@ fn test_into(path: &Path, arguments: &Arguments, tally: &mut Tally) -> Result<()
         if !checked && directives.iter().any(|each| matches!(each.kind, Kind::Filecheck)) {
             tally.skip(1, "filecheck lines in a file without `test compile`");
         }
+        if checked && arguments.runs_only {
+            tally.skip(1, "--runs-only leaves out the checks of a function's code");
+        }
+        let checked = checked && !arguments.runs_only;
         let trailer = precise.then(|| Trailer::of(definition, &text));
         functions.push(Function { definition, directives, checked, trailer });
     }
@@ -184,7 +188,9 @@ impl Tester<'_> {
         let label = &line.title;
         for function in self.functions {
             let definition = function.definition;
-            let compiled = match compile::one(definition, &*target.isa, Some(&mut backend)) {
+            let ours = matches!(self.arguments.backend, Compiler::Extfold).then_some(&mut backend);
+            let by_stock = ours.is_none();
+            let compiled = match compile::one(definition, &*target.isa, ours) {
                 Ok(compiled) => compiled,
                 Err(error) => {
                     backend = Backend::new(options.clone());
@@ -215,7 +221,7 @@ impl Tester<'_> {
             let id = program.add(&compiled.func, compiled.code);
             for (directive, expectation) in function.calls(line) {
                 let mut call = Call::new(id, expectation.args().to_vec());
-                if compiled.report.fallback().is_some() {
+                if by_stock || compiled.report.fallback().is_some() {
                     // This is stock's code, whose narrow AArch64 atomics compare whole registers.
                     call.upper_bits = 0;
                 }

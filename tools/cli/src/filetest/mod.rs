@@ -16,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use extfold_harness::Arch;
 
+use crate::compile::Compiler;
 use crate::print;
 use crate::target::Settings;
 use tally::Tally;
@@ -33,6 +34,12 @@ pub struct Arguments {
     /// Rewrite precise-output expectations to match the code
     #[arg(long)]
     bless: bool,
+    /// Test only what the code does, not what it looks like
+    #[arg(long, conflicts_with = "bless")]
+    runs_only: bool,
+    /// The backend to compile with; stock Cranelift tells whether an expectation is right
+    #[arg(long, value_enum, default_value = "extfold", requires = "runs_only")]
+    backend: Compiler,
     /// The CPU time after which a run line counts as hung
     #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = parse_seconds)]
     timeout: Duration,

@@ -1,0 +1,102 @@
+//! Neighbouring pieces that are loaded only to be stored side by side are copied at once.
+//!
+//! The one load stands where the first load stood, and the one store where the last store did. So
+//! nothing else may touch memory between the two, and no store may change what a later load reads.
+
+use cranelift_codegen::ir::{Endianness, Inst, Value};
+use smallvec::SmallVec;
+
+use super::{Piece, is_malleable, join};
+use crate::clif::{Access, Editor, Extension, Node, has_effect};
+
+/// Eight bytes, each loaded and stored.
+const MAX_ACCESSES: usize = 16;
+
+#[derive(Clone, Copy)]
+struct Step {
+    inst: Inst,
+    access: Access,
+    /// What is loaded or stored. It has one use.
+    value: Value,
+    stores: bool,
+}
+
+pub(super) fn merge_copies(ed: &mut Editor) {
+    // The runs of such steps with no other access or effect between them.
+    let mut runs = Vec::new();
+    let mut run = Vec::new();
+    for inst in ed.flow.insts(ed.func) {
+        let op = ed.func.dfg.insts[inst].opcode();
+        if let Some(step) = (op.can_load() || op.can_store()).then(|| step(ed, inst)).flatten() {
+            run.push(step);
+        } else if !run.is_empty() && (op.can_load() || has_effect(&ed.func.dfg, inst)) {
+            if run.len() >= 4 {
+                runs.push(run.clone());
+            }
+            run.clear();
+        }
+    }
+    for run in runs {
+        let mut rest = &run[..];
+        while rest.len() >= 4 {
+            let mut lengths = (2..=rest.len().min(MAX_ACCESSES) / 2).rev().map(|pairs| 2 * pairs);
+            let merged = lengths.find(|&len| merge(ed, &rest[..len]).is_some());
+            rest = &rest[merged.unwrap_or(1)..];
+        }
+    }
+}
+
+fn step(ed: &Editor, inst: Inst) -> Option<Step> {
+    let (access, value, stores) = match Node::of_inst(&ed.func.dfg, inst) {
+        Node::Load { access, .. } => (access, ed.func.dfg.first_result(inst), false),
+        Node::Store { access, x, .. } => (access, ed.resolve(x), true),
+        _ => return None,
+    };
+    (is_malleable(ed, access) && ed.uses(value) == 1).then_some(Step {
+        inst,
+        access,
+        value,
+        stores,
+    })
+}
+
+fn merge(ed: &mut Editor, steps: &[Step]) -> Option<()> {
+    let stores = || steps.iter().enumerate().filter(|(_, step)| step.stores);
+    let lowest = stores().map(|(_, store)| store.access.offset).min()?;
+    let (mut read, mut written) = (SmallVec::<[Piece; 8]>::new(), SmallVec::<[Piece; 8]>::new());
+    for (position, store) in stores() {
+        let (before, after) = steps.split_at(position);
+        let load = before.iter().find(|load| !load.stores && load.value == store.value)?;
+        let is_changed =
+            |later: &Step| !later.stores && may_overlap(ed, store.access, later.access);
+        if load.access.ty != store.access.ty || after.iter().any(is_changed) {
+            return None;
+        }
+        let shift = 8 * Some(store.access.offset.abs_diff(lowest)).filter(|&bytes| bytes < 8)?;
+        read.push(Piece { access: load.access, shift });
+        written.push(Piece { access: store.access, shift });
+    }
+    if 2 * written.len() != steps.len() {
+        return None;
+    }
+    let (from, to) = (join(ed, &mut read)?, join(ed, &mut written)?);
+    let (first, last, order) = (steps[0].inst, steps.last()?.inst, Endianness::Little);
+    if from.order != order {
+        return None;
+    }
+
+    ed.fired("fold_merge_copies", last);
+    ed.subject = None;
+    let load = Node::Load { order, ext: Extension::None, access: from.access };
+    let x = ed.insert_value(first, from.access.ty, load);
+    ed.insert(last, to.access.ty, Node::Store { order, x, access: to.access });
+    for (_, store) in stores() {
+        ed.remove(store.inst);
+    }
+    Some(())
+}
+
+fn may_overlap(ed: &Editor, a: Access, b: Access) -> bool {
+    let end = |access: Access| i64::from(access.offset) + i64::from(access.ty.bytes());
+    ed.resolve(a.addr) != ed.resolve(b.addr) || end(a) > b.offset.into() && end(b) > a.offset.into()
+}
