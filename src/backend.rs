@@ -131,7 +131,7 @@ impl Backend {
     ) -> Result<Compiled, Error> {
         support::check(target, isa, &ctx.func).map_err(Error::Unsupported)?;
         let options = &self.options;
-        let mut log = Log::new(options.explain, &ctx.func);
+        let mut log = Log::new(options.explain, &ctx.func, hints);
 
         let prepared = Passes { isa, costs: target, options }.run(ctx, hints, &mut log)?;
 

@@ -164,6 +164,7 @@ impl Passes<'_> {
 
     fn quietly(&self, pass: Pass, ed: &mut Editor, run: impl FnOnce(&mut Editor)) {
         if self.options.runs(pass) {
+            ed.log.because(pass.name());
             run(ed);
             ed.subject = None;
         }

@@ -8,7 +8,7 @@ use crate::facts::Demand;
 
 pub(crate) fn remove_unused(ed: &mut Editor, demand: &Demand) {
     let flow = ed.flow;
-    ed.log.because("unused");
+    ed.log.because(crate::report::UNUSED);
     for &block in flow.order.blocks() {
         for position in (0..ed.func.dfg.num_block_params(block)).rev() {
             let param = ed.func.dfg.block_params(block)[position];

@@ -112,7 +112,7 @@ fn rebuild(ed: &mut Editor, costs: &dyn Costs, access: Inst, form: &Form) {
     for opened in &form.opened {
         ed.fired(opened.rule, access);
     }
-    let cause = form.opened.iter().rfind(|opened| opened.promoted).or(form.opened.last());
+    let cause = form.opened.iter().find(|opened| opened.promoted).or(form.opened.last());
     ed.log.because(cause.map_or("", |opened| opened.rule));
     ed.subject = Some(old);
     let new = build(ed, costs, at, &form.terms, form.far);

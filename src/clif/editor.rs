@@ -129,6 +129,7 @@ impl<'a> Editor<'a> {
 
     /// Records that a rewrite is about to be made.
     pub fn fired(&mut self, rule: &'static str, inst: Inst) {
+        self.log.begin_rewrite();
         self.log.fired(rule, inst);
     }
 
@@ -240,6 +241,7 @@ impl<'a> Editor<'a> {
 
     fn place(&mut self, inst: Inst, at: Inst) {
         self.func.layout.insert_inst(inst, at);
+        self.log.inserted(self.func, inst);
         if !self.func.srclocs[at].is_default() {
             self.func.srclocs[inst] = self.func.srclocs[at];
         }

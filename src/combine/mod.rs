@@ -149,6 +149,7 @@ fn apply(
     rules: Rules,
 ) -> Option<Value> {
     ed.subject = Some(subject);
+    ed.log.begin_rewrite();
     let mut combiner = Combiner { ed, costs, demand, at, subject, swapped: false };
     rules(&mut combiner, subject).or_else(|| {
         let Node::Binary { x: second, .. } = combiner.ed.node(subject).swapped()? else {
@@ -165,7 +166,7 @@ impl Prelude for Combiner<'_, '_> {
     }
 
     fn fired(&mut self, rule: &'static str) {
-        self.ed.fired(rule, self.at);
+        self.ed.log.fired(rule, self.at);
     }
 
     /// What is computed outside the loop does not count: its death would save little.

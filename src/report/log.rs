@@ -4,8 +4,20 @@ use cranelift_codegen::ir::{Function, Inst};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Extend, Fold, Report};
-use crate::Pass;
 use crate::clif::Extension;
+use crate::{Hints, Pass};
+
+/// Stands for a rule where the e-graph removed an extend.
+pub(super) const OPTIMIZER: &str = "Cranelift's optimizer";
+/// Stands for a rule where nothing needed an extend.
+pub(crate) const UNUSED: &str = "dead code removal";
+
+/// One rewrite: its rule, and how many came before it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cause {
+    pub rule: &'static str,
+    pub number: u32,
+}
 
 #[derive(Default)]
 pub(crate) struct Log {
@@ -14,8 +26,11 @@ pub(crate) struct Log {
     /// The instruction of each extend of the input, in the order of `report.extends`.
     pub(super) inputs: Vec<Inst>,
     /// What instructions are being removed for.
-    cause: &'static str,
-    pub(super) removed: FxHashMap<Inst, &'static str>,
+    cause: Cause,
+    pub(super) removed: FxHashMap<Inst, Cause>,
+    /// The extends that each rewrite made, by its number.
+    pub(super) made: FxHashMap<u32, Vec<Inst>>,
+    pub(super) hints: Hints,
     /// How many folds had been recorded when lowering began, once it has.
     pub(super) folds_before_lowering: Option<usize>,
     /// The outermost rule of each instruction that was lowered.
@@ -25,9 +40,10 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub fn new(explains: bool, func: &Function) -> Self {
+    pub fn new(explains: bool, func: &Function, hints: &Hints) -> Self {
         let mut log = Self { explains, ..Self::default() };
         if explains {
+            log.hints = hints.clone();
             let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
             log.inputs = insts.filter(|&inst| is_extend(func, inst)).collect();
             log.report.extends = log.inputs.iter().map(|&inst| entry(func, inst, true)).collect();
@@ -52,14 +68,26 @@ impl Log {
         self.lowered.insert(inst, rule);
         self.report.rules[usize::from(self.folds_before_lowering.is_some())].insert(rule);
         if rule.starts_with("fold_") {
-            self.cause = rule;
+            self.cause.rule = rule;
             self.report.folds.push(Fold { rule, inst });
         }
     }
 
-    /// Names the cause of the removals that follow, where that is not the latest fold.
-    pub fn because(&mut self, cause: &'static str) {
-        self.cause = cause;
+    /// What is inserted and removed from now on belongs to a new rewrite.
+    pub fn begin_rewrite(&mut self) {
+        self.cause.number = self.cause.number.wrapping_add(1);
+    }
+
+    /// Begins a rewrite, and names it until some fold applies.
+    pub fn because(&mut self, rule: &'static str) {
+        self.begin_rewrite();
+        self.cause.rule = rule;
+    }
+
+    pub fn inserted(&mut self, func: &Function, inst: Inst) {
+        if self.explains && is_extend(func, inst) {
+            self.made.entry(self.cause.number).or_default().push(inst);
+        }
     }
 
     pub fn removed(&mut self, inst: Inst) {
@@ -69,8 +97,9 @@ impl Log {
     }
 
     pub fn after_egraph(&mut self, func: &Function) {
+        self.because(OPTIMIZER);
         for &inst in self.inputs.iter().filter(|&&inst| func.layout.inst_block(inst).is_none()) {
-            self.removed.entry(inst).or_insert("Cranelift's optimizer");
+            self.removed.entry(inst).or_insert(self.cause);
         }
     }
 
@@ -103,5 +132,5 @@ pub(super) fn entry(func: &Function, inst: Inst, in_input: bool) -> Extend {
     let (dfg, value) = (&func.dfg, func.dfg.first_result(inst));
     let (op, operand) = (dfg.insts[inst].opcode(), dfg.inst_args(inst)[0]);
     let text = format!("{value} = {op}.{} {operand}", dfg.value_type(value));
-    Extend { value, text, in_input, folded_by: None, advice: None }
+    Extend { value, text, in_input, folded_by: None, became: Vec::new(), advice: None }
 }

@@ -11,7 +11,7 @@ mod explain;
 mod log;
 
 pub(crate) use explain::explain;
-pub(crate) use log::Log;
+pub(crate) use log::{Log, UNUSED};
 
 /// What the backend did with one function.
 ///
@@ -92,6 +92,8 @@ pub struct Extend {
     pub in_input: bool,
     /// The rule that removed or absorbed it, or `None` if it costs an instruction.
     pub folded_by: Option<&'static str>,
+    /// The extends that this rule left in its place, if it only moved. Each has its own entry.
+    pub became: Vec<Value>,
     /// Why it stayed, or why the arithmetic under it did, and what would change that.
     pub advice: Option<String>,
 }
@@ -100,6 +102,11 @@ impl fmt::Display for Extend {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}{}: ", self.text, if self.in_input { "" } else { " (new)" })?;
         match (self.folded_by, &self.advice) {
+            (Some(rule), _) if !self.became.is_empty() => {
+                let values: Vec<_> = self.became.iter().map(Value::to_string).collect();
+                write!(f, "replaced by {}, through {rule}", values.join(" and "))
+            }
+            (Some(log::OPTIMIZER), _) => write!(f, "removed or rewritten by {}", log::OPTIMIZER),
             (Some(rule), None) => write!(f, "folded by {rule}"),
             (Some(rule), Some(advice)) => write!(f, "folded by {rule}, but {advice}"),
             (None, Some(advice)) => write!(f, "stays: {advice}"),

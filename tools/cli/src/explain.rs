@@ -8,8 +8,8 @@ use crate::source::File;
 
 pub fn text(file: &File, functions: &[Compiled]) -> Result<String, fmt::Error> {
     let mut out = String::new();
-    let mut counters = BTreeMap::<_, usize>::new();
-    let (mut folded, mut stayed) = (0, 0);
+    let mut totals = BTreeMap::<_, usize>::new();
+    let (mut written, mut stayed) = (0, 0);
     for (definition, Compiled { report, .. }) in file.functions().zip(functions) {
         writeln!(out, "{}", definition.at(None))?;
         match report.fallback() {
@@ -18,17 +18,27 @@ pub fn text(file: &File, functions: &[Compiled]) -> Result<String, fmt::Error> {
             None => {}
         }
         for extend in report.extends() {
-            writeln!(out, "  {extend}")?;
-            *if extend.folded_by.is_some() { &mut folded } else { &mut stayed } += 1;
+            match definition.details.map.location(extend.value.into()) {
+                Some(at) if extend.in_input => {
+                    writeln!(out, "  line {}: {extend}", at.line_number)?
+                }
+                _ => writeln!(out, "  {extend}")?,
+            }
+            written += usize::from(extend.in_input);
+            stayed += usize::from(extend.folded_by.is_none());
         }
-        for (rule, count) in report.counters() {
-            *counters.entry(rule).or_default() += count;
+        let counters = report.counters();
+        if !counters.is_empty() {
+            writeln!(out, "  folds: {}", Vec::from_iter(counters.keys().copied()).join(", "))?;
+        }
+        for (rule, count) in counters {
+            *totals.entry(rule).or_default() += count;
         }
     }
     writeln!(out)?;
-    for (rule, count) in counters {
+    for (rule, count) in totals {
         writeln!(out, "{count:>6}  {rule}")?;
     }
-    writeln!(out, "{folded} extends folded, {stayed} stay")?;
+    writeln!(out, "extends: {written} in the input, {stayed} left as instructions")?;
     Ok(out)
 }
