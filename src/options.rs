@@ -127,7 +127,7 @@ passes! {
     Refine = "refine",
     /// Drops the comparisons whose answer the flags still hold.
     Flags = "flags",
-    /// Makes the constants of an innermost loop before it.
+    /// Makes the constants of a loop before it.
     Constants = "constants",
     /// Drops needless spills and reloads.
     Spills = "spills",

@@ -7,6 +7,7 @@
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
+use smallvec::SmallVec;
 
 use crate::clif::{Node, Order, has_effect};
 
@@ -125,40 +126,45 @@ impl Scheduler {
     fn delay_counters(&mut self, func: &Function) {
         let dfg = &func.dfg;
         let Some(&((end, _), terminator)) = self.keyed.last() else { return };
-        let mut delayed = Vec::new();
-        if let Node::Brif { x } = Node::of_inst(dfg, terminator)
-            && matches!(Node::of_value(dfg, x), Node::Icmp { .. })
-            && self.lives[x].is_local
-            && self.is_read_only_by(func, x, &[terminator])
-        {
-            delayed.push(x);
-        }
-        let test = delayed.first().and_then(|&x| dfg.value_def(x).inst());
-        let readers = [terminator, test.unwrap_or(terminator)];
-        let first_counter = delayed.len();
-        for value in dfg.inst_values(terminator).take(MAX_COUNTERS) {
-            if let Node::Binary { op: Opcode::Iadd | Opcode::Isub, x, y } =
-                Node::of_value(dfg, value)
-                && dfg.value_def(x).inst().is_none()
-                && matches!(Node::of_value(dfg, y), Node::Int { .. })
-                && self.lives[value].is_local
-                && self.is_read_only_by(func, value, &readers)
-            {
-                delayed.push(value);
+        // The terminator, and then each instruction that only those before it in the list read.
+        let mut readers = SmallVec::<[Inst; 8]>::from_slice(&[terminator]);
+        let mut delay = |value: Value| {
+            let life = self.lives[value];
+            let inst = dfg.value_def(value).inst().filter(|inst| !readers.contains(inst));
+            let is_local = life.is_local && life.block == self.block;
+            let may_wait = is_local && self.is_read_only_by(func, value, &readers);
+            readers.extend(inst.filter(|_| may_wait));
+            may_wait
+        };
+        let is_counter = |value| {
+            matches!(Node::of_value(dfg, value), Node::Binary { op: Opcode::Iadd | Opcode::Isub, x, y }
+                if dfg.value_def(x).inst().is_none() && matches!(Node::of_value(dfg, y), Node::Int { .. }))
+        };
+        let mut tested = SmallVec::<[Value; 2]>::new();
+        if let Node::Brif { x: condition } = Node::of_inst(dfg, terminator) {
+            match Node::of_value(dfg, condition) {
+                Node::Icmp { x, y, .. } if delay(condition) => tested.extend([x, y]),
+                _ => tested.push(condition),
             }
         }
-        if delayed.len() == first_counter {
+        for value in &mut tested {
+            if let Node::Unary { op: Opcode::Ireduce, x } = Node::of_value(dfg, *value)
+                && delay(*value)
+            {
+                *value = x;
+            }
+        }
+        // The tested counter goes last of them, for the sake of its flags.
+        let passed = dfg.inst_values(terminator).take(MAX_COUNTERS);
+        let counters = tested.into_iter().chain(passed).filter(|&value| is_counter(value));
+        if counters.filter(|&value| delay(value)).count() == 0 {
             return;
         }
-        // The tested counter comes last, for the sake of its flags, and then the test.
-        for value in delayed {
-            let index = self.lives[value].defined.1;
-            let is_test = dfg.value_def(value).inst() == test;
-            let is_tested = test.is_some_and(|test| dfg.inst_args(test).contains(&value));
-            let rank = u32::from(is_tested) + 2 * u32::from(is_test);
-            self.keyed[index as usize - 1].0 = (end + rank, index);
+        for (&inst, slot) in readers.iter().rev().zip(end..) {
+            let index =
+                dfg.inst_results(inst).first().map_or(end, |&value| self.lives[value].defined.1);
+            self.keyed[index as usize - 1].0 = (slot, index);
         }
-        self.keyed[end as usize - 1].0 = (end + 3, end);
     }
 
     fn is_read_only_by(&self, func: &Function, value: Value, readers: &[Inst]) -> bool {

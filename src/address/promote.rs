@@ -79,7 +79,9 @@ pub(crate) fn promote(ed: &mut Editor, costs: &dyn Costs, stress: bool) {
                 for candidate in group() {
                     estimate.add(ed, candidate.form(depth), candidate.ty, candidate.loop_depth);
                 }
-                (estimate.total, depth)
+                // Accesses off one base may pair, so there a tie goes to the deeper form.
+                let may_pair = costs.extends_operands() && group().nth(1).is_some();
+                (estimate.total - i64::from(may_pair && depth != Depth::None), depth)
             });
             best = weighed.min().map_or(Depth::None, |(_, depth)| depth);
         }

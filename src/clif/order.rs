@@ -17,7 +17,10 @@ pub(crate) struct Loop {
     pub header: Block,
     /// The blocks that are in no loop inside this one, in order.
     pub own_blocks: Vec<Block>,
-    pub is_innermost: bool,
+    /// The last of all its blocks, those of inner loops included.
+    pub last: Block,
+    /// How deep loops nest inside it.
+    pub height: u32,
     /// The nearest block that dominates the loop, if it runs less often.
     before: Option<Block>,
 }
@@ -59,6 +62,7 @@ impl Order {
             let Some(block) = ready[list_of(current)].pop() else {
                 let Some(finished) = current else { return order };
                 current = loops.loop_parent(finished);
+                order.finish(loops.loop_header(finished), current.map(|lp| loops.loop_header(lp)));
                 continue;
             };
             current = loops.innermost_loop(block);
@@ -81,16 +85,14 @@ impl Order {
         let depth = loops.loop_level(block).level() as u8;
         let of = |lp| self.places[loops.loop_header(lp)].innermost;
         let mut innermost = loops.innermost_loop(block).and_then(of);
-        if let Some(entered) = loops.is_loop_header(block) {
-            if let Some(outer) = loops.loop_parent(entered).and_then(of) {
-                self.loops[outer as usize].is_innermost = false;
-            }
+        if loops.is_loop_header(block).is_some() {
             let before = domtree.idom(block).filter(|&before| self.depth(before) < depth);
             innermost = Some(self.loops.len() as u32);
             self.loops.push(Loop {
                 header: block,
                 own_blocks: Vec::new(),
-                is_innermost: true,
+                last: block,
+                height: 0,
                 before,
             });
         }
@@ -99,6 +101,16 @@ impl Order {
         }
         self.blocks.push(block);
         self.places[block] = Place { innermost, depth };
+    }
+
+    fn finish(&mut self, header: Block, outer: Option<Block>) {
+        let index = |header| self.places[header].innermost.expect("it heads a loop") as usize;
+        let lp = &mut self.loops[index(header)];
+        lp.last = *self.blocks.last().expect("the header was placed");
+        let height = lp.height + 1;
+        if let Some(outer) = outer.map(|outer| &mut self.loops[index(outer)]) {
+            outer.height = outer.height.max(height);
+        }
     }
 
     /// Each loop comes before those inside it.

@@ -100,7 +100,7 @@ impl Hoister<'_, '_> {
             // Even from a spill slot, the result of two instructions comes cheaper than they do.
             let spare = &mut spare[self.class(value)];
             if frees_register && every_trip
-                || *spare > 0 && lp.is_innermost
+                || *spare > 0 && lp.height == 0
                 || work > 1 && every_trip
             {
                 *spare -= i64::from(!frees_register);

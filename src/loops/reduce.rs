@@ -31,7 +31,7 @@ struct Stream {
 
 pub(crate) fn reduce(ed: &mut Editor, costs: &dyn Costs, stress: bool) {
     let flow = ed.flow;
-    for lp in flow.order.loops().iter().filter(|lp| lp.is_innermost) {
+    for lp in flow.order.loops().iter().filter(|lp| lp.height == 0) {
         let Some(simple) = Simple::of(ed, lp) else { continue };
         let params = ed.func.dfg.num_block_params(lp.header).min(MAX_PARAMS);
         let insts = || lp.own_blocks.iter().flat_map(|&block| ed.func.layout.block_insts(block));
@@ -182,7 +182,13 @@ impl Stream {
             .and_then(|access| ed.func.layout.next_inst(access.0))
             .unwrap_or(simple.back.branch);
         let form = &last.unwrap_or(&self.accesses[0]).2;
-        let origin = form.disp;
+        // The pointer stands at the access that steps it, unless the others cannot reach back.
+        let lowest = self.accesses.iter().map(|access| access.2.disp).min().unwrap_or(form.disp);
+        let origin = if costs.steps_after_access(i64::from(lowest) - i64::from(form.disp)) {
+            form.disp
+        } else {
+            lowest
+        };
         if self.accesses.iter().any(|access| access.2.disp.checked_sub(origin).is_none()) {
             return;
         }

@@ -41,8 +41,18 @@ pub(crate) struct Block<T: Target> {
     /// How many loops contain the block.
     pub depth: u8,
     pub cold: bool,
-    /// If so, a block that dominates the loop from outside, and the end of the loop's blocks.
-    pub heads_innermost_loop: Option<(u32, u32)>,
+    /// The loop whose header this is.
+    pub heads: Option<Loop>,
+}
+
+/// The blocks from a header on, in allocation order.
+#[derive(Clone, Copy)]
+pub(crate) struct Loop {
+    /// A block that dominates the loop, and runs less often.
+    pub before: u32,
+    pub end: u32,
+    /// How deep loops nest inside it.
+    pub height: u32,
 }
 
 #[derive(Clone)]

@@ -1,14 +1,16 @@
-//! Makes the constants of an innermost loop once, before it, as far as registers are to spare.
+//! Makes the constants of a loop once, before it, as far as registers are to spare.
 //!
 //! A constant reads nothing and, unless it is an integer zero, leaves the flags alone, so it may
 //! stand anywhere that dominates its uses.
 
 use regalloc2::RegClass;
 
-use super::code::{Block, Exit};
+use super::code::{Block, Exit, Loop};
 use super::{Code, Instruction, Op, Reg, Role, Target};
 use crate::passes::Costs;
 
+/// A loop is walked with all those inside it, so the outer ones of a deep nest are left alone.
+const MAX_HEIGHT: u32 = 2;
 /// Registers left free, since an allocator does not reach the bound that the count gives.
 const SLACK: i64 = 1;
 
@@ -23,8 +25,10 @@ struct Mark {
 pub(crate) fn hoist_constants<T: Target>(target: &T, code: &mut Code<T>) {
     let mut marks = Vec::new();
     let mut aliases = Vec::new();
-    for header in 0..code.blocks.len() {
-        let Some((before, end)) = code.blocks[header].heads_innermost_loop else { continue };
+    for header in (0..code.blocks.len()).rev() {
+        let Some(Loop { before, end, height: ..=MAX_HEIGHT }) = code.blocks[header].heads else {
+            continue;
+        };
         let (outside, inside) = code.blocks[..end as usize].split_at_mut(header);
         let depth = inside[0].depth;
         let is_hot = |block: &Block<T>| !block.cold && block.depth == depth;

@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Lowering;
 use crate::clif::{Node, Prelude};
-use crate::machine::code::{Block, Exit};
+use crate::machine::code::{Block, Exit, Loop};
 use crate::machine::{Reg, Target};
 
 /// The edges of a terminator.
@@ -63,13 +63,13 @@ impl<T: Target> Lowering<'_, T> {
                 blocks[from].succs.push(succ);
             }
         }
-        for lp in order.loops().iter().filter(|lp| lp.is_innermost) {
-            let (Some(before), Some(&last)) = (order.before_loop(lp.header), lp.own_blocks.last())
-            else {
-                continue;
-            };
-            let extent = (self.block_index[before], self.block_index[last] + 1);
-            blocks[self.block_index[lp.header] as usize].heads_innermost_loop = Some(extent);
+        for lp in order.loops() {
+            blocks[self.block_index[lp.header] as usize].heads =
+                order.before_loop(lp.header).map(|before| Loop {
+                    before: self.block_index[before],
+                    end: self.block_index[lp.last] + 1,
+                    height: lp.height,
+                });
         }
     }
 
@@ -139,6 +139,6 @@ fn empty_block<T: Target>(depth: u8, cold: bool) -> Block<T> {
         succs: SmallVec::new(),
         depth,
         cold,
-        heads_innermost_loop: None,
+        heads: None,
     }
 }
