@@ -14,7 +14,7 @@ use cranelift_codegen::{Context, timing};
 use extfold_fuzz::large::Shape;
 use extfold_harness::Arch;
 
-const SIZES: [u32; 3] = [200, 2000, 20_000];
+const GROWTH: [u32; 3] = [1, 10, 100];
 
 /// The fastest of so many compilations counts.
 const ROUNDS: usize = 3;
@@ -66,7 +66,8 @@ fn measure(func: &Function, run: impl Fn(&mut Context)) -> Cost {
 }
 
 fn report(shape: Shape, isa: &dyn TargetIsa) {
-    for size in SIZES {
+    let usual = if shape.name == Shape::NESTED_LOOPS.name { 4 } else { 100 };
+    for size in GROWTH.map(|factor| factor * usual) {
         let func = shape.function(size);
         let ours = measure(&func, |ctx| _ = extfold::compile(ctx, isa).expect("it compiles"));
         let optimizer = measure(&func, |ctx| {

@@ -44,8 +44,10 @@ shapes! {
     BLOCKS = blocks,
     /// Loops, one inside the other.
     NESTED_LOOPS = nested_loops,
-    /// One `br_table`, whose arms meet again.
+    /// One `br_table`, whose arms return.
     TABLE_ARMS = table_arms,
+    /// One `br_table`, whose arms each pass a value to one block.
+    JOINED_ARMS = joined_arms,
     /// Stores, which every kind of branch and a trap check must reach across.
     SKIPPED_STORES = skipped_stores,
     /// A stack slot, with spills and a small slot beside it.
@@ -194,6 +196,14 @@ fn nested_loops(b: &mut Builder, depth: i64) -> Value {
 }
 
 fn table_arms(b: &mut Builder, count: i64) -> Value {
+    table(b, count, false)
+}
+
+fn joined_arms(b: &mut Builder, count: i64) -> Value {
+    table(b, count, true)
+}
+
+fn table(b: &mut Builder, count: i64, joins: bool) -> Value {
     let (join, [result]) = b.block();
     let arms = Vec::from_iter((0..count).map(|_| b.block::<0>().0));
     let dfg = &mut b.at.func.dfg;
@@ -204,8 +214,12 @@ fn table_arms(b: &mut Builder, count: i64) -> Value {
     b.at.ins().br_table(index, table);
     for (arm, number) in arms.into_iter().zip(0..) {
         b.at.insert_block(arm);
-        let value = b.at.ins().bxor_imm_u(b.x, 7 * number + 1);
-        b.at.ins().jump(join, &[value.into()]);
+        let value = b.at.ins().iconst(I64, 7 * number + 1);
+        if joins {
+            b.at.ins().jump(join, &[value.into()]);
+        } else {
+            b.at.ins().return_(&[value]);
+        }
     }
     b.at.insert_block(join);
     result

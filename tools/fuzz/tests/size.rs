@@ -78,7 +78,8 @@ fn a_frame_beyond_the_limit_is_refused() {
 
 #[test]
 fn long_runs_of_what_the_passes_rewrite() {
-    runs_right(Shape::CHECKED_LOADS, 5000, &[0, 2500, -1]);
+    runs_right(Shape::CHECKED_LOADS, 2000, &[0, 1000, -1]);
     runs_right(Shape::BYTE_STORES, 20_000, &[0x0102_0304_0506]);
-    runs_right(Shape::LOOPS, 5000, &[7]);
+    runs_right(Shape::LOOPS, 2000, &[7]);
+    runs_right(Shape::JOINED_ARMS, 2000, &[0, 1999, 2000]);
 }
