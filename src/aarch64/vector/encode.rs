@@ -83,10 +83,13 @@ pub(super) fn word(inst: Vector) -> u32 {
             arranged(op as u32, lanes) | (byte >> 3) << 11 | (byte >> 2 & 1) << 21 | rrr(dst, a, b)
         }
         Vector::Shift { op, lanes, dst, src, amount, .. } => {
-            use VectorShiftOp::{Shl, Sshll, Ushll};
+            use VectorShiftOp::{Shl, Sli, Sshll, Ushll};
             let (bits, amount) = (lanes.lane.bits(), u32::from(amount));
-            let field =
-                if matches!(op, Shl | Sshll | Ushll) { bits + amount } else { 2 * bits - amount };
+            let field = if matches!(op, Shl | Sli | Sshll | Ushll) {
+                bits + amount
+            } else {
+                2 * bits - amount
+            };
             op as u32 | q(lanes.full) | field << 16 | rn(src) | rd(dst)
         }
         Vector::Window { full, dst, low, high, start } => {

@@ -56,7 +56,7 @@ opcodes! {
     }
     /// By a constant, whose field also says how wide the lanes are.
     VectorShiftOp {
-        Shl = 0x0f00_5400, Sshll = 0x0f00_a400, Ushll = 0x2f00_a400,
+        Shl = 0x0f00_5400, Sli = 0x2f00_5400, Sshll = 0x0f00_a400, Ushll = 0x2f00_a400,
         Sshr = 0x0f00_0400, Ushr = 0x2f00_0400, Ssra = 0x0f00_1400, Usra = 0x2f00_1400,
     }
 }

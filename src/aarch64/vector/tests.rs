@@ -152,7 +152,7 @@ fn shift_forms() {
     for &op in VectorShiftOp::ALL {
         let widens = matches!(op, Sshll | Ushll);
         for (lanes, [dst, src, ..]) in forms(&LANES[..4 - usize::from(widens)]) {
-            let least = u8::from(!widens && op != Shl);
+            let least = u8::from(!widens && op != Shl && op != Sli);
             let (suffix, to) = if widens { (lanes.suffix(), lanes.doubled()) } else { ("", lanes) };
             let operands = format!("{}, {}", to.name(&[dst]), lanes.name(&[src]));
             for amount in least..least + lanes.lane.bits() as u8 {
