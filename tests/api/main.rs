@@ -1,5 +1,6 @@
 //! Tests of the library as an embedder uses it.
 
+mod atomics;
 mod compiled_code;
 mod determinism;
 mod fallback;

@@ -73,7 +73,7 @@ fn define_chain(module: &mut dyn Module, convention: &str, ours: u8) -> FuncId {
     ids[0]
 }
 
-fn jit(level: &str) -> JITModule {
+pub fn jit(level: &str) -> JITModule {
     JITModule::new(
         JITBuilder::with_flags(&[("opt_level", level)], default_libcall_names()).unwrap(),
     )

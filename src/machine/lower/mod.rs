@@ -246,6 +246,10 @@ impl<T: Target> Lowering<'_, T> {
         match self.func.dfg.insts[inst].opcode() {
             Opcode::Iconst | Opcode::F32const | Opcode::F64const | Opcode::Vconst => true,
             Opcode::StackAddr => true,
+            // That is too long to repeat for each reader.
+            Opcode::Icmp if self.func.dfg.ctrl_typevar(inst) == I128 && inst != self.root => {
+                self.single_use(value).is_some() && in_this_loop()
+            }
             Opcode::Icmp | Opcode::Fcmp => in_this_loop(),
             _ => inst == self.root || !self.uses.is_passed(value) && in_this_loop(),
         }
