@@ -5,7 +5,7 @@
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{Function, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::{Function, Type, Value};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{CodegenResult, Context, verify_function};
@@ -51,7 +51,7 @@ impl Passes<'_> {
     pub fn run(&self, ctx: &mut Context, hints: &Hints, log: &mut Log) -> CodegenResult<Prepared> {
         // The passes make bitcasts, which need a handle for their flags.
         let optimizes = self.isa.flags().opt_level() != OptLevel::None
-            && ctx.func.dfg.mem_flags.insert(MemFlagsData::new()).is_ok();
+            && Editor::CASTS.iter().all(|&flags| ctx.func.dfg.mem_flags.insert(flags).is_ok());
 
         // The e-graph merges a hinted add with an identical one that wraps, reassociates it and
         // lifts it above its guard. So hints are spent before it, and never seen again.

@@ -7,7 +7,8 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{F32, I8, I16};
 use cranelift_codegen::ir::{
-    Block, BlockArg, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value, ValueDef,
+    Block, BlockArg, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode, Type,
+    Value, ValueDef,
 };
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -37,6 +38,10 @@ pub(crate) struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
+    /// The flags of a new `bitcast`: of scalars, and of vectors. The function must have both.
+    pub const CASTS: [MemFlagsData; 2] =
+        [MemFlagsData::new(), MemFlagsData::new().with_endianness(Endianness::Little)];
+
     /// The function must have no aliases among its operands, and no unreachable blocks.
     pub fn new(
         func: &'a mut Function,
@@ -220,7 +225,8 @@ impl<'a> Editor<'a> {
     pub fn insert(&mut self, at: Inst, ty: Type, node: Node) -> Inst {
         let data = self.encode(ty, node);
         let inst = self.func.dfg.make_inst(data);
-        self.func.dfg.make_inst_results(inst, ty);
+        let control = if let Node::ExtractLane { x, .. } = node { self.ty(x) } else { ty };
+        self.func.dfg.make_inst_results(inst, control);
         self.place(inst, at);
         inst
     }
@@ -271,7 +277,9 @@ impl<'a> Editor<'a> {
                 Data::UnaryIeee64 { opcode: Opcode::F64const, imm: Ieee64::with_bits(bits as u64) }
             }
             Node::Unary { op: opcode @ Opcode::Bitcast, x: arg } => {
-                let flags = self.func.dfg.mem_flags.insert_unchecked(MemFlagsData::new());
+                let has_lanes = ty.is_vector() || self.ty(arg).is_vector();
+                let flags =
+                    self.func.dfg.mem_flags.insert_unchecked(Self::CASTS[usize::from(has_lanes)]);
                 Data::LoadNoOffset { opcode, arg, flags }
             }
             Node::Unary { op: opcode, x: arg } => Data::Unary { opcode, arg },
@@ -297,6 +305,23 @@ impl<'a> Editor<'a> {
                 let opcode =
                     if size == ty { Store } else { by_size(size, [Istore8, Istore16, Istore32]) };
                 Data::Store { opcode, args: [x, addr], flags, offset: offset.into() }
+            }
+            Node::Vconst { constant: constant_handle } => {
+                Data::UnaryConst { opcode: Opcode::Vconst, constant_handle }
+            }
+            Node::Shuffle { x, y, mask: imm } => {
+                Data::Shuffle { opcode: Opcode::Shuffle, args: [x, y], imm }
+            }
+            Node::ExtractLane { x: arg, lane } => {
+                Data::BinaryImm8 { opcode: Opcode::Extractlane, arg, imm: lane as u8 }
+            }
+            Node::LoadLanes { ext, access: Access { addr, offset, ty: size, flags }, .. } => {
+                use Opcode::{Sload8x8, Sload16x4, Sload32x2, Uload8x8, Uload16x4, Uload32x2};
+                let opcode = match ext {
+                    Extension::Sign => by_size(size.lane_type(), [Sload8x8, Sload16x4, Sload32x2]),
+                    _ => by_size(size.lane_type(), [Uload8x8, Uload16x4, Uload32x2]),
+                };
+                Data::Load { opcode, arg: addr, flags, offset: offset.into() }
             }
             _ => unreachable!("no pass builds {node:?}"),
         }

@@ -6,6 +6,7 @@
 mod divisions;
 mod selects;
 mod terms;
+mod vectors;
 
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{DataFlowGraph, Inst, Opcode, Type, Value};
