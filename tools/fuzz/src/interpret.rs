@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::types::{I8, I16, I32};
+use cranelift_codegen::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2};
 use cranelift_codegen::ir::{
     AtomicRmwOp, FuncRef, Function, Inst, InstructionData, Opcode, TrapCode, Type, Value,
 };
@@ -119,6 +119,9 @@ pub fn accessed_type(func: &Function, inst: Inst) -> Type {
         Opcode::Uload8 | Opcode::Sload8 | Opcode::Istore8 => I8,
         Opcode::Uload16 | Opcode::Sload16 | Opcode::Istore16 => I16,
         Opcode::Uload32 | Opcode::Sload32 | Opcode::Istore32 => I32,
+        Opcode::Uload8x8 | Opcode::Sload8x8 => I8X8,
+        Opcode::Uload16x4 | Opcode::Sload16x4 => I16X4,
+        Opcode::Uload32x2 | Opcode::Sload32x2 => I32X2,
         _ => func.dfg.ctrl_typevar(inst),
     }
 }
@@ -138,6 +141,15 @@ pub fn from_bits(bits: u128, ty: Type) -> DataValue {
 pub fn extend(bits: u128, width: u32, signed: bool) -> i128 {
     let (top, shift) = (bits << (128 - width), 128 - width);
     if signed { top as i128 >> shift } else { (top >> shift) as i128 }
+}
+
+/// Each lane of a vector of the type, extended to twice its width.
+fn widen(vector: u128, ty: Type, signed: bool) -> u128 {
+    let width = ty.lane_bits();
+    (0..ty.lane_count()).rev().fold(0, |lanes, lane| {
+        let wide = extend(vector >> (lane * width), width, signed) as u128;
+        lanes << (2 * width) | extend(wide, 2 * width, false) as u128
+    })
 }
 
 fn data_offset(address: u64) -> Option<u64> {
@@ -277,6 +289,7 @@ impl<'a> Machine<'a> {
         let exposed = match op {
             Store | Bitcast => &args[..1],
             Fcopysign => &args[1..],
+            Splat | ScalarToVector | Insertlane => args,
             Bitselect | Band | Bor | Bxor | Bnot => args,
             _ => &[],
         };
@@ -294,6 +307,12 @@ impl<'a> Machine<'a> {
                 let address = self.address(func, inst, arg, offset.into())?;
                 let accessed = accessed_type(func, inst);
                 let loaded = self.load(inst, address, accessed.bytes().into())?;
+                let wide = func.dfg.value_type(func.dfg.first_result(inst));
+                if accessed.is_vector() && accessed != wide {
+                    let signed = matches!(op, Sload8x8 | Sload16x4 | Sload32x2);
+                    let lanes = from_bits(widen(loaded, accessed, signed), wide);
+                    return Ok(ControlFlow::Assign([lanes].into()));
+                }
                 one(extend(loaded, accessed.bits(), matches!(op, Sload8 | Sload16 | Sload32))
                     as u128)
             }

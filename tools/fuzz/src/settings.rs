@@ -15,6 +15,7 @@ const SHARED: &[(&str, u32)] = &[
     ("enable_table_access_spectre_mitigation=false", 2),
     ("preserve_frame_pointers=true", 3),
     ("unwind_info=false", 4),
+    ("enable_nan_canonicalization=true", 10),
 ];
 
 const LEVELS: &[&str] = &["none", "none", "speed", "speed", "speed", "speed", "speed_and_size"];
@@ -35,6 +36,12 @@ fn features(arch: Arch) -> &'static [&'static str] {
             "has_bmi2",
             "has_avx2",
             "has_fma",
+            "has_avx512f",
+            "has_avx512vl",
+            "has_avx512dq",
+            "has_avx512vbmi",
+            "has_avx512bitalg",
+            "has_avx512vnni",
         ],
         Arch::Aarch64 => &["has_lse", "has_fp16"],
     }

@@ -50,6 +50,7 @@ impl Generator<'_> {
             28..=37 if self.callee.is_some() => self.call(),
             38..=40 => self.wide(),
             41 => self.atomic(),
+            42..=45 => self.vector_statement(),
             _ => {
                 for _ in 0..self.rng.u32(1..=3) {
                     let value = self.expression();

@@ -16,7 +16,7 @@ use super::values::FLOATS;
 const MAX_DEPTH: u32 = 4;
 
 /// The conditions that every target has.
-const FLOAT_CONDITIONS: &[FloatCC] = {
+pub const FLOAT_CONDITIONS: &[FloatCC] = {
     use FloatCC::*;
     &[
         Ordered,

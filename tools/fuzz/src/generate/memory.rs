@@ -12,7 +12,7 @@ use super::{Generator, HOME, Input};
 #[derive(Clone, Copy)]
 pub struct Place {
     pub address: Value,
-    offset: i32,
+    pub offset: i32,
     /// The parameter that must be aimed for the place to be in the data.
     pointer: Option<usize>,
 }
@@ -139,14 +139,14 @@ impl Generator<'_> {
         place
     }
 
-    fn flags(&mut self) -> MemFlags {
+    pub(super) fn flags(&mut self) -> MemFlags {
         let code = (!self.rng.bool()).then(|| self.trap_code());
         let flags =
             code.map_or(MemFlagsData::new(), |code| MemFlagsData::new().with_trap_code(Some(code)));
         self.b.func.dfg.mem_flags.insert_unchecked(flags)
     }
 
-    fn note_access(&mut self, inst: Inst, place: Place) {
+    pub(super) fn note_access(&mut self, inst: Inst, place: Place) {
         self.pointers.extend(place.pointer.map(|pointer| (inst, pointer)));
     }
 
@@ -203,7 +203,7 @@ impl Generator<'_> {
         self.load_as(place, stored, ty, signed)
     }
 
-    fn store(&mut self, place: Place, value: Value) {
+    pub(super) fn store(&mut self, place: Place, value: Value) {
         let (stored, flags) = (self.stored_type(self.type_of(value)), self.flags());
         self.store_as(place, stored, value, flags);
     }
@@ -219,7 +219,7 @@ impl Generator<'_> {
     }
 
     /// Now and then, something that no access to `place` may be moved across.
-    fn obstacle(&mut self, place: Place, one_in: u32) {
+    pub(super) fn obstacle(&mut self, place: Place, one_in: u32) {
         if !self.one_in(one_in) {
             return;
         }

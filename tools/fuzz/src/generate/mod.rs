@@ -14,6 +14,7 @@ mod expression;
 mod memory;
 mod shapes;
 mod values;
+mod vectors;
 mod wide;
 
 use std::collections::HashMap;
@@ -61,6 +62,7 @@ enum Input {
 #[derive(Clone, Default)]
 struct Scope {
     values: Vec<Value>,
+    vectors: Vec<Value>,
     places: Vec<Place>,
     /// The values that must yet be made visible.
     pending: Vec<Value>,

@@ -13,16 +13,28 @@ const INTS: &[Type] = &[I8, I16, I32, I32, I64, I64];
 pub const FLOATS: &[Type] = &[F32, F64];
 
 /// A constant of any type, from its bits.
-pub fn constant<'f>(ins: impl InstBuilder<'f>, ty: Type, bits: u128) -> Value {
+pub fn constant<'f>(mut ins: impl InstBuilder<'f>, ty: Type, bits: u128) -> Value {
     match ty {
         F32 => ins.f32const(Ieee32::with_bits(bits as u32)),
         F64 => ins.f64const(Ieee64::with_bits(bits as u64)),
+        _ if ty.is_vector() => {
+            let bytes = &bits.to_le_bytes()[..ty.bytes() as usize];
+            let handle = ins.data_flow_graph_mut().constants.insert(bytes.into());
+            ins.vconst(ty, handle)
+        }
         _ => ins.iconst(ty, extend(bits, ty.bits(), false) as i64),
     }
 }
 
 /// The bits of a value that is likely to be special to a fold, an encoding or a conversion.
 pub fn edge(rng: &mut Rng, ty: Type) -> i128 {
+    if ty.is_vector() {
+        let (bits, is_splat) = (ty.lane_bits(), rng.u32(..4) == 0);
+        let mut lane = || extend(edge(rng, ty.lane_type()) as u128, bits, false);
+        let first = lane();
+        let next = |lanes: i128, _| lanes << bits | if is_splat { first } else { lane() };
+        return (1..ty.lane_count()).fold(first, next);
+    }
     let sign = if rng.u32(..3) == 0 { -1 } else { 1 };
     if ty.is_float() {
         let magnitude = match rng.u32(..32) {
