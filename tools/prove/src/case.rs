@@ -1,0 +1,223 @@
+//! One case of a rule: a choice of types, variants and helper rules, with all numbers left unknown.
+//!
+//! A choice is made only when something depends on it. Running again with the next [`Choices`]
+//! gives the next case, and together they cover every input.
+
+use std::rc::Rc;
+
+use cranelift_isle::sema::RuleId;
+
+use crate::spec::Expr;
+use crate::term::{Term, Terms};
+use crate::unit::{Unit, Variant};
+
+#[derive(Clone)]
+pub enum Val<'u> {
+    /// A literal, which takes the width of what it meets.
+    Number(i128),
+    Bits(Term),
+    Variant(&'u str, Rc<[Val<'u>]>),
+    Record(Rc<[(&'u str, Val<'u>)]>),
+    /// A variant that may not have been chosen yet.
+    Cell(usize),
+}
+
+pub type Scope<'u> = Vec<(&'u str, Val<'u>)>;
+
+enum Cell<'u> {
+    /// What it may still be, and what is to be assumed once it is chosen.
+    Open(Vec<&'u Variant>, Option<(&'u [Expr], Scope<'u>)>),
+    Chosen(Val<'u>),
+}
+
+/// Why a case ends early.
+pub enum Stop {
+    /// It cannot happen.
+    Impossible,
+    /// It has failed a duty, whatever the numbers are.
+    Broken,
+    /// A specification is missing or ill-formed.
+    Error(String),
+}
+
+pub type Step<T> = Result<T, Stop>;
+
+pub fn error<T>(message: impl Into<String>) -> Step<T> {
+    Err(Stop::Error(message.into()))
+}
+
+/// For each choice of a case, the option taken and how many there were.
+#[derive(Default)]
+pub struct Choices(Vec<(usize, usize)>);
+
+impl Choices {
+    /// Moves to the next case, if there is one.
+    pub fn advance(&mut self) -> bool {
+        while let Some((taken, options)) = self.0.pop() {
+            if taken + 1 < options {
+                self.0.push((taken + 1, options));
+                return true;
+            }
+        }
+        false
+    }
+}
+
+/// Something to prove.
+pub struct Duty {
+    /// How many of the facts may be used: none that came later.
+    pub known: usize,
+    pub goal: Term,
+    pub source: String,
+}
+
+pub struct Case<'u, 'c> {
+    pub unit: &'u Unit,
+    pub terms: &'c mut Terms,
+    choices: &'c mut Choices,
+    choices_made: usize,
+    vars: u32,
+    cells: Vec<Cell<'u>>,
+    pub facts: Vec<Term>,
+    pub duties: Vec<Duty>,
+    pub fired: Vec<RuleId>,
+    /// Whether to unfold a term that has rules even if it has a contract.
+    pub unfolds_all: bool,
+    /// The code of the first trap so far, or zero.
+    pub trap: Term,
+    pub effects: Vec<Val<'u>>,
+    /// The machine's flags, if the last instruction left them known.
+    pub flags: Option<Val<'u>>,
+    /// What a counterexample shows.
+    pub shown: Scope<'u>,
+}
+
+pub const TRAP_BITS: u32 = 8;
+
+impl<'u, 'c> Case<'u, 'c> {
+    pub fn new(unit: &'u Unit, terms: &'c mut Terms, choices: &'c mut Choices) -> Self {
+        Self {
+            unit,
+            trap: terms.constant(TRAP_BITS, 0),
+            terms,
+            choices,
+            choices_made: 0,
+            vars: 0,
+            cells: Vec::new(),
+            facts: Vec::new(),
+            duties: Vec::new(),
+            fired: Vec::new(),
+            unfolds_all: false,
+            effects: Vec::new(),
+            flags: None,
+            shown: Vec::new(),
+        }
+    }
+
+    pub fn choose(&mut self, options: usize) -> Step<usize> {
+        if options == 0 {
+            return Err(Stop::Impossible);
+        }
+        if self.choices_made == self.choices.0.len() {
+            self.choices.0.push((0, options));
+        }
+        self.choices_made += 1;
+        Ok(self.choices.0[self.choices_made - 1].0)
+    }
+
+    pub fn assume(&mut self, fact: Term) -> Step<()> {
+        match self.terms.value(fact) {
+            Some(0) => return Err(Stop::Impossible),
+            Some(_) => {}
+            None => self.facts.push(fact),
+        }
+        Ok(())
+    }
+
+    /// Demands that the claim hold, unless the code has trapped by now.
+    pub fn demand(&mut self, claim: Term, source: impl FnOnce() -> String) {
+        let running = self.terms.equals(self.trap, 0);
+        let goal = self.terms.implies(running, claim);
+        self.demand_always(goal, source);
+    }
+
+    pub fn demand_always(&mut self, goal: Term, source: impl FnOnce() -> String) {
+        if self.terms.value(goal) != Some(1) {
+            self.duties.push(Duty { known: self.facts.len(), goal, source: source() });
+        }
+    }
+
+    pub fn fresh(&mut self, width: u32) -> Term {
+        self.vars += 1;
+        self.terms.var(width, self.vars)
+    }
+
+    /// An arbitrary value of the type.
+    pub fn any(&mut self, ty: &str) -> Step<Val<'u>> {
+        if let Some(variants) = self.unit.enums.get(ty) {
+            self.cells.push(Cell::Open(variants.iter().collect(), None));
+            return Ok(Val::Cell(self.cells.len() - 1));
+        }
+        match self.unit.specs.models.get(ty) {
+            Some(model) => self.eval(model, &mut Scope::new()),
+            None => error(format!("the type `{ty}` has no model")),
+        }
+    }
+
+    /// The value, with its variant if that has been chosen.
+    pub fn current(&self, val: &Val<'u>) -> Val<'u> {
+        match val {
+            Val::Cell(index) if let Cell::Chosen(val) = &self.cells[*index] => val.clone(),
+            _ => val.clone(),
+        }
+    }
+
+    /// Assumes the claims once the variant of the cell is chosen, which may be never.
+    pub fn defer(&mut self, cell: usize, claims: &'u [Expr], scope: Scope<'u>) {
+        if let Cell::Open(_, deferred) = &mut self.cells[cell] {
+            *deferred = Some((claims, scope));
+        }
+    }
+
+    fn settle(&mut self, cell: usize, variant: &'u Variant) -> Step<Val<'u>> {
+        let fields = variant.fields.iter().map(|ty| self.any(ty)).collect::<Step<_>>()?;
+        let val = Val::Variant(&variant.name, fields);
+        let old = std::mem::replace(&mut self.cells[cell], Cell::Chosen(val.clone()));
+        if let Cell::Open(_, Some((claims, mut scope))) = old {
+            self.assume_all(claims, &mut scope)?;
+        }
+        Ok(val)
+    }
+
+    /// The value, choosing its variant if need be.
+    pub fn force(&mut self, val: &Val<'u>) -> Step<Val<'u>> {
+        let Val::Cell(cell) = *val else { return Ok(val.clone()) };
+        let Cell::Open(options, _) = &self.cells[cell] else { return Ok(self.current(val)) };
+        let options = options.clone();
+        let taken = self.choose(options.len())?;
+        self.settle(cell, options[taken])
+    }
+
+    /// The fields of the value if it is this variant. With `insist`, the case in which it could be
+    /// and is not goes unvisited.
+    pub fn fields(&mut self, val: &Val<'u>, name: &str, insist: bool) -> Step<Option<Rc<[Val<'u>]>>> {
+        match self.current(val) {
+            Val::Variant(found, fields) => Ok((found == name).then_some(fields)),
+            Val::Cell(cell) if let Cell::Open(options, _) = &self.cells[cell] => {
+                let Some(at) = options.iter().position(|option| option.name == name) else {
+                    return Ok(None);
+                };
+                let (variant, is_last) = (options[at], options.len() == 1);
+                if insist || is_last || self.choose(2)? == 0 {
+                    let val = self.settle(cell, variant)?;
+                    return self.fields(&val, name, insist);
+                }
+                if let Cell::Open(options, _) = &mut self.cells[cell] {
+                    options.remove(at);
+                }
+                Ok(None)
+            }
+            _ => error(format!("`{name}` is compared with what is not a variant")),
+        }
+    }
+}

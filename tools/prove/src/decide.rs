@@ -1,0 +1,226 @@
+//! Decides whether some facts imply a goal, by the cheapest means that works.
+//!
+//! Every step keeps the answer, except two. Hiding the hard operations can only prove a goal, never
+//! refute it. Limiting their operands can only refute it, or give [`Decision::Bounded`].
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use crate::solver::{Answer, Solver};
+use crate::term::{Float, Op, Term, Terms};
+
+/// Z3's steps for a query, and for one with a hard operation, which ends soon or never.
+const EFFORT: u64 = 200_000_000;
+const HARD_EFFORT: u64 = 10_000_000;
+
+/// In a bounded proof, the bits of a factor, dividend or divisor, and of a float's fraction.
+const BOUNDED_INT_BITS: u32 = 6;
+const BOUNDED_FRACTION_BITS: u32 = 3;
+
+/// Only a variable that names a bit, or counts them, has one of these widths.
+const COUNT_WIDTHS: [u32; 2] = [6, 7];
+
+#[derive(Debug, PartialEq)]
+pub enum Decision {
+    Proved,
+    Bounded,
+    Unknown,
+    /// With the values of [`Problem::shown`].
+    Refuted(Vec<u128>),
+}
+
+#[derive(Clone)]
+pub struct Problem {
+    pub facts: Vec<Term>,
+    pub goal: Term,
+    pub shown: Vec<Term>,
+}
+
+impl Problem {
+    pub fn decide(mut self, terms: &mut Terms, solver: &mut Solver) -> Result<Decision> {
+        self.solve_equations(terms);
+        let denial = terms.not(self.goal);
+        let claims = [&self.facts[..], &[denial]].concat();
+        if claims.iter().any(|&claim| terms.value(claim) == Some(0)) {
+            return Ok(Decision::Proved);
+        }
+        let parts = terms.parts(&claims);
+        let hard: Vec<Term> = parts.iter().copied().filter(|&part| is_hard(terms, part)).collect();
+        if !hard.is_empty() {
+            let hidden = hide(terms, &claims, &hard);
+            if solver.check(terms, &hidden, &[], EFFORT)? == Answer::Unsat {
+                return Ok(Decision::Proved);
+            }
+            let is_count = |part: &&Term| {
+                let node = terms.node(**part);
+                matches!(node.op, Op::Var(_)) && COUNT_WIDTHS.contains(&node.width)
+            };
+            if let Some(&count) = parts.iter().find(is_count) {
+                return self.decide_each(count, terms, solver);
+            }
+        }
+        let effort = if hard.is_empty() { EFFORT } else { HARD_EFFORT };
+        Ok(match solver.check(terms, &claims, &self.shown, effort)? {
+            Answer::Unsat => Decision::Proved,
+            Answer::Sat(values) => Decision::Refuted(values),
+            Answer::Unknown if hard.is_empty() => Decision::Unknown,
+            Answer::Unknown => self.decide_bounded(&hard, terms, solver)?,
+        })
+    }
+
+    /// Tries each value of a count, which makes a product by a power of two a shift.
+    fn decide_each(&self, count: Term, terms: &mut Terms, solver: &mut Solver) -> Result<Decision> {
+        let mut decision = Decision::Proved;
+        for value in 0..1 << terms.width(count) {
+            let mut case = self.clone();
+            case.facts.insert(0, terms.equals(count, value));
+            match case.decide(terms, solver)? {
+                Decision::Proved => {}
+                Decision::Bounded => decision = Decision::Bounded,
+                failure => return Ok(failure),
+            }
+        }
+        Ok(decision)
+    }
+
+    fn decide_bounded(
+        mut self,
+        hard: &[Term],
+        terms: &mut Terms,
+        solver: &mut Solver,
+    ) -> Result<Decision> {
+        for &operation in hard {
+            let node = terms.node(operation);
+            for &operand in node.args() {
+                // The bound is on what goes into a chain of such operations.
+                if !terms.parts(&[operand]).iter().any(|part| hard.contains(part)) {
+                    self.facts.push(is_small(terms, node.op, operand));
+                }
+            }
+        }
+        self.solve_equations(terms);
+        // A bound that leaves no case would prove anything.
+        if !matches!(solver.check(terms, &self.facts, &[], EFFORT)?, Answer::Sat(_)) {
+            return Ok(Decision::Unknown);
+        }
+        self.facts.push(terms.not(self.goal));
+        Ok(match solver.check(terms, &self.facts, &self.shown, EFFORT)? {
+            Answer::Unsat => Decision::Bounded,
+            Answer::Sat(values) => Decision::Refuted(values),
+            Answer::Unknown => Decision::Unknown,
+        })
+    }
+
+    /// Puts in place of a variable what a fact says it is, and `true` in place of a fact in the goal.
+    fn solve_equations(&mut self, terms: &mut Terms) {
+        loop {
+            self.facts = conjuncts(terms, &self.facts);
+            let Some(mut map) = self.facts.iter().find_map(|&fact| solution(terms, fact)) else {
+                break;
+            };
+            for term in self.facts.iter_mut().chain(&mut self.shown).chain([&mut self.goal]) {
+                *term = terms.substitute(*term, &mut map);
+            }
+        }
+        let mut known = FxHashMap::default();
+        for &fact in &self.facts {
+            known.insert(terms.not(fact), terms.truth(false));
+            known.insert(fact, terms.truth(true));
+        }
+        self.goal = terms.substitute(self.goal, &mut known);
+    }
+}
+
+fn conjuncts(terms: &Terms, facts: &[Term]) -> Vec<Term> {
+    let (mut pending, mut found): (Vec<Term>, _) = (facts.iter().rev().copied().collect(), vec![]);
+    while let Some(fact) = pending.pop() {
+        match terms.operands(Op::And, fact) {
+            Some([a, b, _]) => pending.extend([b, a]),
+            None if terms.value(fact) == Some(1) || found.contains(&fact) => {}
+            None => found.push(fact),
+        }
+    }
+    found
+}
+
+/// A replacement of one variable that makes the fact true, and changes nothing where it held.
+fn solution(terms: &mut Terms, fact: Term) -> Option<FxHashMap<Term, Term>> {
+    let sides = match terms.operands(Op::Eq, fact) {
+        Some([a, b, _]) => [(b, a), (a, b)],
+        None => [(fact, terms.truth(true)), (terms.not(fact), terms.truth(false))],
+    };
+    sides.into_iter().find_map(|(unknown, mut value)| {
+        let node = terms.node(unknown);
+        let (var, from) =
+            if let Op::Slice(from) = node.op { (node.args()[0], from) } else { (unknown, 0) };
+        let Op::Var(_) = terms.node(var).op else { return None };
+        let end = from + node.width;
+        if from > 0 {
+            let below = terms.slice(var, 0, from);
+            value = terms.binary(Op::Concat, value, below);
+        }
+        if end < terms.width(var) {
+            let above = terms.slice(var, end, terms.width(var) - end);
+            value = terms.binary(Op::Concat, above, value);
+        }
+        let mut map = FxHashMap::from_iter([(var, value)]);
+        let solved = terms.substitute(fact, &mut map);
+        (terms.value(solved) == Some(1)).then_some(map)
+    })
+}
+
+fn is_hard(terms: &Terms, term: Term) -> bool {
+    let node = terms.node(term);
+    match node.op {
+        Op::Mul => terms.value(node.args()[0]).is_none(),
+        Op::Udiv | Op::Sdiv | Op::Float(_) => true,
+        _ => false,
+    }
+}
+
+/// The claims with each hard operation a variable, equal to another where their operands are.
+fn hide(terms: &mut Terms, claims: &[Term], hard: &[Term]) -> Vec<Term> {
+    let mut map = FxHashMap::default();
+    for (index, &term) in hard.iter().enumerate() {
+        map.insert(term, terms.var(terms.width(term), u32::MAX - index as u32));
+    }
+    let mut hidden: Vec<Term> = claims.iter().map(|&c| terms.substitute(c, &mut map)).collect();
+    for (index, &first) in hard.iter().enumerate() {
+        for &second in &hard[..index] {
+            let (a, b) = (terms.node(first), terms.node(second));
+            if (a.op, a.width, terms.width(a.args()[0]))
+                != (b.op, b.width, terms.width(b.args()[0]))
+            {
+                continue;
+            }
+            let mut orders = vec![b.args().to_vec()];
+            if matches!(a.op, Op::Mul | Op::Float(Float::Add | Float::Mul)) {
+                orders.push(vec![b.args()[1], b.args()[0]]);
+            }
+            for order in orders {
+                let mut alike = Vec::new();
+                for (&x, y) in a.args().iter().zip(order) {
+                    let [x, y] = [x, y].map(|operand| terms.substitute(operand, &mut map));
+                    alike.push(terms.binary(Op::Eq, x, y));
+                }
+                let alike = terms.all(&alike);
+                let equal = terms.binary(Op::Eq, map[&first], map[&second]);
+                hidden.push(terms.implies(alike, equal));
+            }
+        }
+    }
+    hidden
+}
+
+/// Whether an operand is within the bounds of a bounded proof.
+fn is_small(terms: &mut Terms, op: Op, operand: Term) -> Term {
+    let width = terms.width(operand);
+    if matches!(op, Op::Float(op) if op != Float::FromSigned) {
+        let fraction = if width == 32 { 23 } else { 52 };
+        let dropped = terms.slice(operand, 0, fraction - BOUNDED_FRACTION_BITS);
+        return terms.equals(dropped, 0);
+    }
+    let low = terms.slice(operand, 0, BOUNDED_INT_BITS.min(width));
+    let extended = terms.resize(true, width, low);
+    terms.binary(Op::Eq, operand, extended)
+}

@@ -1,0 +1,36 @@
+//! The `prove` command. `scripts/prove` builds and runs it.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use extfold_prove::{Unit, prove};
+
+/// Proves the ISLE rules against their specifications.
+#[derive(Parser)]
+struct Args {
+    /// Prove only the rules with these names, or in files whose paths start so
+    only: Vec<String>,
+    /// The folder of rules
+    #[arg(long, default_value = "isle")]
+    rules: PathBuf,
+    /// Show the time and the number of cases of each rule
+    #[arg(long)]
+    times: bool,
+}
+
+fn main() -> Result<ExitCode> {
+    let Args { only, rules, times } = Args::parse();
+    let units = Unit::read_all(&rules, |_, text| text)?;
+    let report = prove(&units, |file, rule| {
+        only.is_empty() || only.iter().any(|word| word == rule || file.starts_with(word))
+    })?;
+    ensure!(!report.0.is_empty(), "no rule of a term with a specification was picked");
+    for finding in report.0.iter().filter(|finding| times && finding.cases > 0) {
+        let (seconds, file) = (finding.time.as_secs_f32(), &finding.place.0);
+        println!("{seconds:6.2} s {:6} cases  {file}: {}", finding.cases, finding.rule);
+    }
+    print!("{report}");
+    Ok(if report.passes() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
