@@ -5,7 +5,8 @@
 
 use std::rc::Rc;
 
-use cranelift_isle::sema::RuleId;
+use cranelift_isle::sema::{RuleId, TermId};
+use rustc_hash::FxHashMap;
 
 use crate::spec::Expr;
 use crate::term::{Term, Terms};
@@ -17,11 +18,12 @@ pub enum Val<'u> {
     Number(i128),
     Bits(Term),
     Variant(&'u str, Rc<[Val<'u>]>),
-    Record(Rc<[(&'u str, Val<'u>)]>),
+    Record(Record<'u>),
     /// A variant that may not have been chosen yet.
     Cell(usize),
 }
 
+pub type Record<'u> = Rc<[(&'u str, Val<'u>)]>;
 pub type Scope<'u> = Vec<(&'u str, Val<'u>)>;
 
 enum Cell<'u> {
@@ -34,6 +36,8 @@ enum Cell<'u> {
 pub enum Stop {
     /// It cannot happen.
     Impossible,
+    /// A rule that was only asked about may or may not match.
+    Unsure,
     /// It has failed a duty, whatever the numbers are.
     Broken,
     /// A specification is missing or ill-formed.
@@ -81,6 +85,10 @@ pub struct Case<'u, 'c> {
     pub facts: Vec<Term>,
     pub duties: Vec<Duty>,
     pub fired: Vec<RuleId>,
+    /// The patterns that have been matched, and on what.
+    pub opened: Vec<(TermId, Record<'u>)>,
+    /// Whether each setting is on, once it has been asked about.
+    pub settings: FxHashMap<&'u str, Term>,
     /// Whether to unfold a term that has rules even if it has a contract.
     pub unfolds_all: bool,
     /// The code of the first trap so far, or zero.
@@ -107,6 +115,8 @@ impl<'u, 'c> Case<'u, 'c> {
             facts: Vec::new(),
             duties: Vec::new(),
             fired: Vec::new(),
+            opened: Vec::new(),
+            settings: FxHashMap::default(),
             unfolds_all: false,
             effects: Vec::new(),
             flags: None,
@@ -200,7 +210,12 @@ impl<'u, 'c> Case<'u, 'c> {
 
     /// The fields of the value if it is this variant. With `insist`, the case in which it could be
     /// and is not goes unvisited.
-    pub fn fields(&mut self, val: &Val<'u>, name: &str, insist: bool) -> Step<Option<Rc<[Val<'u>]>>> {
+    pub fn fields(
+        &mut self,
+        val: &Val<'u>,
+        name: &str,
+        insist: bool,
+    ) -> Step<Option<Rc<[Val<'u>]>>> {
         match self.current(val) {
             Val::Variant(found, fields) => Ok((found == name).then_some(fields)),
             Val::Cell(cell) if let Cell::Open(options, _) = &self.cells[cell] => {

@@ -7,11 +7,11 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use crate::solver::{Answer, Solver};
-use crate::term::{Float, Op, Term, Terms};
+use crate::term::{Float, Node, Op, Term, Terms};
 
 /// Z3's steps for a query, and for one with a hard operation, which ends soon or never.
-const EFFORT: u64 = 200_000_000;
-const HARD_EFFORT: u64 = 10_000_000;
+const EFFORT: u64 = 25_000_000;
+const HARD_EFFORT: u64 = 3_000_000;
 
 /// In a bounded proof, the bits of a factor, dividend or divisor, and of a float's fraction.
 const BOUNDED_INT_BITS: u32 = 6;
@@ -178,7 +178,8 @@ fn is_hard(terms: &Terms, term: Term) -> bool {
     }
 }
 
-/// The claims with each hard operation a variable, equal to another where their operands are.
+/// The claims with each hard operation a variable, equal to another where their operands are. The
+/// low bits of a product come from low bits, so products of different widths are related too.
 fn hide(terms: &mut Terms, claims: &[Term], hard: &[Term]) -> Vec<Term> {
     let mut map = FxHashMap::default();
     for (index, &term) in hard.iter().enumerate() {
@@ -188,9 +189,8 @@ fn hide(terms: &mut Terms, claims: &[Term], hard: &[Term]) -> Vec<Term> {
     for (index, &first) in hard.iter().enumerate() {
         for &second in &hard[..index] {
             let (a, b) = (terms.node(first), terms.node(second));
-            if (a.op, a.width, terms.width(a.args()[0]))
-                != (b.op, b.width, terms.width(b.args()[0]))
-            {
+            let shape = |node: Node| (node.width, terms.width(node.args()[0]));
+            if a.op != b.op || a.op != Op::Mul && shape(a) != shape(b) {
                 continue;
             }
             let mut orders = vec![b.args().to_vec()];
@@ -201,15 +201,22 @@ fn hide(terms: &mut Terms, claims: &[Term], hard: &[Term]) -> Vec<Term> {
                 let mut alike = Vec::new();
                 for (&x, y) in a.args().iter().zip(order) {
                     let [x, y] = [x, y].map(|operand| terms.substitute(operand, &mut map));
-                    alike.push(terms.binary(Op::Eq, x, y));
+                    alike.push(agree(terms, x, y));
                 }
                 let alike = terms.all(&alike);
-                let equal = terms.binary(Op::Eq, map[&first], map[&second]);
+                let equal = agree(terms, map[&first], map[&second]);
                 hidden.push(terms.implies(alike, equal));
             }
         }
     }
     hidden
+}
+
+/// Whether the terms are equal in the bits that both have.
+fn agree(terms: &mut Terms, a: Term, b: Term) -> Term {
+    let width = terms.width(a).min(terms.width(b));
+    let [a, b] = [a, b].map(|term| terms.slice(term, 0, width));
+    terms.binary(Op::Eq, a, b)
 }
 
 /// Whether an operand is within the bounds of a bounded proof.

@@ -48,13 +48,12 @@ impl<'u> Case<'u, '_> {
             }
             ("match", [subject, arms @ ..]) => {
                 let val = self.eval(subject, scope)?;
-                self.select(&val, arms, scope)?.map_or_else(
-                    || error(format!("no arm of `(match {subject} ..)` applies")),
-                    Ok,
-                )
+                self.select(&val, arms, scope)?
+                    .map_or_else(|| error(format!("no arm of `(match {subject} ..)` applies")), Ok)
             }
             _ => {
-                let args = args.iter().map(|arg| self.eval(arg, scope)).collect::<Step<Vec<_>>>()?;
+                let args =
+                    args.iter().map(|arg| self.eval(arg, scope)).collect::<Step<Vec<_>>>()?;
                 self.apply(name, args)
             }
         }
@@ -145,6 +144,12 @@ impl<'u> Case<'u, '_> {
             ("+", [Val::Number(a), Val::Number(b)]) => return Ok(Val::Number(a + b)),
             ("-", [Val::Number(a), Val::Number(b)]) => return Ok(Val::Number(a - b)),
             ("*", [Val::Number(a), Val::Number(b)]) => return Ok(Val::Number(a * b)),
+            ("/", [Val::Number(a), Val::Number(b @ 1..)]) => return Ok(Val::Number(a / b)),
+            ("is_known", [Val::Bits(a)]) => self.terms.truth(self.terms.value(*a).is_some()),
+            ("is_set", [setting]) if let Val::Variant(name, _) = self.force(setting)? => {
+                let unknown = self.fresh(1);
+                *self.settings.entry(name).or_insert(unknown)
+            }
             ("fresh", [width]) => self.count(width).map(|width| self.fresh(width))?,
             ("split", [Val::Bits(claim)]) if self.terms.value(*claim).is_some() => *claim,
             ("split", [Val::Bits(claim)]) => {
@@ -161,13 +166,18 @@ impl<'u> Case<'u, '_> {
                 self.terms.binary(Op::Add, a, negated)
             }
             ("zext" | "sext" | "low", [width, a]) => match (self.count(width)?, a) {
-                (width @ 1..=128, Val::Number(number)) => self.terms.constant(width, *number as u128),
-                (width @ 1..=128, Val::Bits(a)) if name != "low" || width <= self.terms.width(*a) => {
+                (width @ 1..=128, Val::Number(number)) => {
+                    self.terms.constant(width, *number as u128)
+                }
+                (width @ 1..=128, Val::Bits(a))
+                    if name != "low" || width <= self.terms.width(*a) =>
+                {
                     self.terms.resize(name == "sext", width, *a)
                 }
                 (width, _) => return error(format!("`{name}` cannot give {width} bits of this")),
             },
-            ("slice", [from, width, Val::Bits(a)]) => match (self.count(from)?, self.count(width)?) {
+            ("slice", [from, width, Val::Bits(a)]) => match (self.count(from)?, self.count(width)?)
+            {
                 (from, width) if width > 0 && from + width <= self.terms.width(*a) => {
                     self.terms.slice(*a, from, width)
                 }
@@ -198,6 +208,7 @@ impl<'u> Case<'u, '_> {
     fn count(&mut self, val: &Val<'u>) -> Step<u32> {
         let count = match self.force(val)? {
             Val::Number(number) => number.try_into().ok(),
+            Val::Bits(term) => self.terms.value(term).and_then(|value| value.try_into().ok()),
             Val::Variant(name, _) => name[1..].parse().ok(),
             _ => None,
         };

@@ -31,8 +31,10 @@ pub use unit::Unit;
 /// A rule of a term with no contract has no claim of its own. It is judged by the best of the rules
 /// that it is unfolded in, and is left out if some of those may not have been picked.
 pub fn prove(units: &[Unit], wanted: impl Fn(&str, &str) -> bool) -> Result<Report> {
-    let rules = || units.iter().flat_map(|unit| unit.env.rules.iter().map(move |rule| (unit, rule)));
-    let is_wanted = |&(unit, rule): &(&Unit, &Rule)| wanted(&unit.place(rule).0, unit.rule_name(rule));
+    let rules =
+        || units.iter().flat_map(|unit| unit.env.rules.iter().map(move |rule| (unit, rule)));
+    let is_wanted =
+        |&(unit, rule): &(&Unit, &Rule)| wanted(&unit.place(rule).0, unit.rule_name(rule));
     let is_whole = rules().all(|rule| is_wanted(&rule));
     let is_root = |unit: &Unit, rule: &Rule| unit.contract(rule.root_term).is_some();
 
@@ -45,7 +47,8 @@ pub fn prove(units: &[Unit], wanted: impl Fn(&str, &str) -> bool) -> Result<Repo
     for (unit, rule) in picked().filter(|&(unit, rule)| is_whole || is_root(unit, rule)) {
         let (place, name) = (unit.place(rule), unit.rule_name(rule).to_owned());
         let verdict = if unit.is_in_scope(rule) { Verdict::Proved } else { Verdict::OutOfScope };
-        let finding = Finding { rule: name.clone(), place, verdict, cases: 0, time: Duration::ZERO };
+        let finding =
+            Finding { rule: name.clone(), place, verdict, cases: 0, time: Duration::ZERO };
         findings.insert((finding.place.clone(), name), finding);
     }
     let key = |unit: &Unit, rule: &Rule| (unit.place(rule), unit.rule_name(rule).to_owned());
@@ -82,7 +85,16 @@ fn prove_each<'u>(rules: Vec<(&'u Unit, &'u Rule)>) -> Result<Vec<Proved<'u>>> {
             let contract = unit.contract(rule.root_term).expect("a root has a contract");
             let start = Instant::now();
             let proof = proof::prove(unit, rule, contract, &mut solver)?;
-            if std::env::var_os("TRACE").is_some() { eprintln!("{:.1} {} {} {} {:?}", start.elapsed().as_secs_f32(), unit.name, unit.rule_name(rule), proof.cases, proof.verdict); }
+            if std::env::var_os("TRACE").is_some() {
+                eprintln!(
+                    "{:.1} {} {} {} {:?}",
+                    start.elapsed().as_secs_f32(),
+                    unit.name,
+                    unit.rule_name(rule),
+                    proof.cases,
+                    proof.verdict
+                );
+            }
             done.push((unit, rule, proof, start.elapsed()));
         }
         Ok(done)

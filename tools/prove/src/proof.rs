@@ -28,11 +28,14 @@ pub fn prove(unit: &Unit, rule: &Rule, contract: &Spec, solver: &mut Solver) -> 
         let mut case = Case::new(unit, &mut terms, &mut choices);
         let verdict = match case.check(rule, contract) {
             Err(Stop::Error(message)) => Verdict::Unproved(message),
+            Err(Stop::Unsure) => unreachable!("only a rule that is asked about is unsure"),
             // What was demanded before the case became impossible is still due.
             Err(Stop::Impossible | Stop::Broken) => discharge(&mut case, solver)?,
             Ok(()) => {
                 proof.cases += 1;
-                if case.fired.iter().any(|id| !proof.applied.contains(id)) && case.can_happen(solver)? {
+                if case.fired.iter().any(|id| !proof.applied.contains(id))
+                    && case.can_happen(solver)?
+                {
                     proof.applied.extend(&case.fired);
                 }
                 discharge(&mut case, solver)?
@@ -76,7 +79,10 @@ fn discharge(case: &mut Case, solver: &mut Solver) -> Result<Verdict> {
                     _ => Vec::new().into_iter(),
                 };
                 let mut next = |_| values.next().map_or("?".into(), |value| format!("{value:#x}"));
-                return Ok(Verdict::Refuted(format!("it fails {}", describe(case, &duty, &mut next))));
+                return Ok(Verdict::Refuted(format!(
+                    "it fails {}",
+                    describe(case, &duty, &mut next)
+                )));
             }
         }
     }
@@ -114,7 +120,8 @@ fn show<'u>(
             format!("({name} {})", fields.collect::<Vec<_>>().join(" "))
         }
         Val::Record(fields) => {
-            let field = |(name, val): &(_, _)| Some(format!("{name}: {}", show(case, val, number)?));
+            let field =
+                |(name, val): &(_, _)| Some(format!("{name}: {}", show(case, val, number)?));
             format!("{{{}}}", fields.iter().filter_map(field).collect::<Vec<_>>().join(", "))
         }
     })

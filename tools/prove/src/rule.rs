@@ -3,6 +3,8 @@
 //! A term with a specification is used by that alone. One without is unfolded: any of its rules may
 //! be the one that applies, unless a rule of higher priority is certain to match.
 
+use std::rc::Rc;
+
 use cranelift_isle::sema::{self, Expr, ExtractorKind, Pattern, Rule, TermId, TermKind, TypeId};
 
 use crate::case::{Case, Scope, Step, Stop, TRAP_BITS, Val, error};
@@ -39,7 +41,8 @@ impl<'u> Case<'u, '_> {
     pub fn check(&mut self, rule: &'u Rule, contract: &'u Spec) -> Step<()> {
         let unit = self.unit;
         let types = &unit.env.terms[rule.root_term.index()].arg_tys;
-        let args = types.iter().map(|&ty| self.any(unit.type_name(ty))).collect::<Step<Vec<_>>>()?;
+        let args =
+            types.iter().map(|&ty| self.any(unit.type_name(ty))).collect::<Step<Vec<_>>>()?;
         let mut scope = scope(contract, &args);
         let mut frame = self.enter(rule, &args)?;
         self.assume_all(&contract.requires, &mut scope)?;
@@ -83,23 +86,32 @@ impl<'u> Case<'u, '_> {
     fn enter(&mut self, rule: &'u Rule, args: &[Val<'u>]) -> Step<Frame<'u>> {
         self.fired.push(rule.id);
         let mut frame = Frame::new(rule, None);
-        if self.matches_all(&rule.args, args, &mut frame)? { Ok(frame) } else { Err(Stop::Impossible) }
+        if self.matches_all(&rule.args, args, &mut frame)? {
+            Ok(frame)
+        } else {
+            Err(Stop::Impossible)
+        }
     }
 
     /// Assumes that the rule is the one that applies, and gives its result.
     fn finish(&mut self, rule: &'u Rule, args: &[Val<'u>], frame: &mut Frame<'u>) -> Step<Val<'u>> {
-        let unit = self.unit;
-        for other in unit.rules_of(rule.root_term) {
-            if other.prio > rule.prio && unit.is_certain(other) {
-                let mut asked = Frame::new(other, Some(Vec::new()));
-                if self.matches_all(&other.args, args, &mut asked)? && self.passes(other, &mut asked)? {
-                    let matches = self.terms.all(&asked.conditions.unwrap_or_default());
-                    let fails = self.terms.not(matches);
-                    self.assume(fails)?;
-                }
+        for other in self.unit.rules_of(rule.root_term).filter(|other| other.prio > rule.prio) {
+            match self.rule_out(other, args) {
+                Ok(()) | Err(Stop::Unsure) => {}
+                Err(stop) => return Err(stop),
             }
         }
         if self.passes(rule, frame)? { self.build(&rule.rhs, frame) } else { Err(Stop::Impossible) }
+    }
+
+    fn rule_out(&mut self, rule: &'u Rule, args: &[Val<'u>]) -> Step<()> {
+        let mut asked = Frame::new(rule, Some(Vec::new()));
+        if self.matches_all(&rule.args, args, &mut asked)? && self.passes(rule, &mut asked)? {
+            let matches = self.terms.all(&asked.conditions.unwrap_or_default());
+            let fails = self.terms.not(matches);
+            self.assume(fails)?;
+        }
+        Ok(())
     }
 
     fn passes(&mut self, rule: &'u Rule, frame: &mut Frame<'u>) -> Step<bool> {
@@ -135,7 +147,12 @@ impl<'u> Case<'u, '_> {
         Ok(true)
     }
 
-    fn matches(&mut self, pattern: &'u Pattern, val: &Val<'u>, frame: &mut Frame<'u>) -> Step<bool> {
+    fn matches(
+        &mut self,
+        pattern: &'u Pattern,
+        val: &Val<'u>,
+        frame: &mut Frame<'u>,
+    ) -> Step<bool> {
         let other = match *pattern {
             Pattern::Wildcard(_) => return Ok(true),
             Pattern::BindPattern(_, var, ref inner) => {
@@ -152,6 +169,7 @@ impl<'u> Case<'u, '_> {
             Pattern::ConstPrim(ty, name) => self.constant(ty, self.unit.symbol(name))?,
         };
         let same = match other {
+            Val::Record(_) if frame.conditions.is_some() => return Err(Stop::Unsure),
             Val::Record(_) => self.apply("same_value", vec![other, val.clone()])?,
             _ => Val::Bits(self.equal(&other, val)?),
         };
@@ -176,7 +194,19 @@ impl<'u> Case<'u, '_> {
             let fields = self.fields(val, variant, frame.conditions.is_none())?;
             return fields.map_or(Ok(false), |fields| self.matches_all(patterns, &fields, frame));
         }
-        let Some(spec) = unit.specs.patterns.get(name) else {
+        let spec = unit.specs.patterns.get(name);
+        let is_total = unit.is_infallible(term);
+        if frame.conditions.is_some() {
+            // A definition may be hidden from the rules, but not once it has been shown.
+            let is_open = matches!(val, Val::Record(record) if is_total
+                && self.opened.iter().any(|(by, it)| *by == term && Rc::ptr_eq(it, record)));
+            if !spec.is_some_and(|spec| is_open || is_exact(spec, is_total)) {
+                return Err(Stop::Unsure);
+            }
+        } else if let Val::Record(record) = val {
+            self.opened.push((term, record.clone()));
+        }
+        let Some(spec) = spec else {
             return error(format!("the pattern `{name}` has no specification"));
         };
         let mut outer = vec![("subject", val.clone())];
@@ -193,8 +223,11 @@ impl<'u> Case<'u, '_> {
         if !self.matches_all(patterns, &parts, frame)? {
             return Ok(false);
         }
-        outer.extend(scope(spec, &parts));
-        self.assume_all(&spec.ensures, &mut outer).map(|()| true)
+        if frame.conditions.is_none() {
+            outer.extend(scope(spec, &parts));
+            self.assume_all(&spec.ensures, &mut outer)?;
+        }
+        Ok(true)
     }
 
     /// The value of a `gives` clause, or any of its type.
@@ -224,7 +257,8 @@ impl<'u> Case<'u, '_> {
                 self.build(body, frame)?
             }
             Expr::Term(_, term, ref args) => {
-                let args = args.iter().map(|arg| self.build(arg, frame)).collect::<Step<Vec<_>>>()?;
+                let args =
+                    args.iter().map(|arg| self.build(arg, frame)).collect::<Step<Vec<_>>>()?;
                 self.call(term, &args, &mut frame.conditions)?
             }
         })
@@ -243,6 +277,11 @@ impl<'u> Case<'u, '_> {
         }
         let is_extern = term.has_external_constructor();
         match unit.contract(id).filter(|_| is_extern || !self.unfolds_all) {
+            spec if conditions.is_some()
+                && !spec.is_some_and(|spec| is_extern && is_exact(spec, !term.is_partial())) =>
+            {
+                Err(Stop::Unsure)
+            }
             Some(spec) => self.use_spec(term, spec, args, conditions),
             None if is_extern => error(format!("the term `{name}` has no specification")),
             None if self.fired.len() > MAX_UNFOLDED => {
@@ -284,7 +323,9 @@ impl<'u> Case<'u, '_> {
         let effects = self.effects_of(spec, &mut scope)?;
         self.effects.extend(effects);
         match result {
-            Val::Cell(cell) if spec.gives.is_empty() => self.defer(cell, &spec.ensures, scope.clone()),
+            Val::Cell(cell) if spec.gives.is_empty() => {
+                self.defer(cell, &spec.ensures, scope.clone())
+            }
             _ => {
                 for expr in &spec.ensures {
                     let claim = self.claim(expr, &mut scope)?;
@@ -324,6 +365,13 @@ impl Unit {
         self.term_name(term).rsplit('.').next().filter(|_| is_variant)
     }
 
+    fn is_infallible(&self, term: TermId) -> bool {
+        let TermKind::Decl { extractor_kind, .. } = &self.env.terms[term.index()].kind else {
+            return false;
+        };
+        matches!(extractor_kind, Some(ExtractorKind::ExternalExtractor { infallible: true, .. }))
+    }
+
     /// The function that gives the constant `$name`.
     fn constant_name(&self, name: &str) -> Step<&str> {
         match self.specs.functions.get_key_value(&format!("${name}")) {
@@ -331,51 +379,10 @@ impl Unit {
             None => error(format!("the constant `${name}` has no specification")),
         }
     }
-
-    /// Whether the specifications say exactly when the rule matches. They do not if it looks at a
-    /// definition, asks for a fact or counts uses, since any of these may be refused.
-    fn is_certain(&self, rule: &Rule) -> bool {
-        rule.args.iter().all(|pattern| self.is_certain_pattern(pattern))
-            && (rule.iflets.iter())
-                .all(|iflet| self.is_certain_pattern(&iflet.lhs) && self.is_certain_expr(&iflet.rhs))
-    }
-
-    fn is_certain_pattern(&self, pattern: &Pattern) -> bool {
-        match pattern {
-            Pattern::Var(..) => false,
-            Pattern::BindPattern(_, _, inner) => self.is_certain_pattern(inner),
-            Pattern::And(_, all) => all.iter().all(|inner| self.is_certain_pattern(inner)),
-            Pattern::Term(_, id, inner) => {
-                let term = &self.env.terms[id.index()];
-                let is_total = matches!(
-                    term.kind,
-                    TermKind::Decl {
-                        extractor_kind: Some(ExtractorKind::ExternalExtractor { infallible: true, .. }),
-                        ..
-                    }
-                );
-                let spec = self.specs.patterns.get(self.term_name(*id));
-                (term.is_enum_variant() || spec.is_some_and(|spec| is_exact(spec, is_total)))
-                    && inner.iter().all(|inner| self.is_certain_pattern(inner))
-            }
-            _ => true,
-        }
-    }
-
-    fn is_certain_expr(&self, expr: &Expr) -> bool {
-        match expr {
-            Expr::Let { .. } => false,
-            Expr::Term(_, id, args) => {
-                let term = &self.env.terms[id.index()];
-                let spec = self.contract(*id).filter(|_| term.has_external_constructor());
-                (term.is_enum_variant() || spec.is_some_and(|spec| is_exact(spec, !term.is_partial())))
-                    && args.iter().all(|arg| self.is_certain_expr(arg))
-            }
-            _ => true,
-        }
-    }
 }
 
+/// Whether the specification says exactly when the term matches. One that asks for a fact or counts
+/// uses does not, since it may always be refused.
 fn is_exact(spec: &Spec, is_total: bool) -> bool {
     spec.requires.is_empty() && spec.ensures.is_empty() && (is_total || !spec.when.is_empty())
 }

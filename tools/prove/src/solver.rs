@@ -98,13 +98,15 @@ impl Drop for Solver {
 fn query(terms: &Terms, claims: &[Term], shown: &[Term], effort: u64) -> String {
     let (mut text, mut body) = ("(push)".to_owned(), String::new());
     let mut names = FxHashMap::default();
-    let (mut depth, mut tactic) = (0, "qfbv");
+    let (mut depth, mut tactic) =
+        (0, "(then simplify propagate-values solve-eqs simplify bit-blast aig sat)");
     for term in terms.parts(&[claims, shown].concat()) {
         let (node, name) = (terms.node(term), format!("t{}", names.len()));
         if let Op::Var(_) = node.op {
             _ = write!(text, "(declare-const {name} (_ BitVec {}))", node.width);
         } else {
-            let args: Vec<&str> = node.args().iter().map(|arg| &names[arg]).map(String::as_str).collect();
+            let args: Vec<&str> =
+                node.args().iter().map(|arg| &names[arg]).map(String::as_str).collect();
             _ = write!(body, "(let (({name} {}))", expression(terms, term, &args));
             depth += 1;
         }

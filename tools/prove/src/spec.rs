@@ -127,7 +127,9 @@ impl Specs {
             ("enum", _) => self.enums.insert(key, names(rest)).is_some(),
             ("spec", _) => self.constructors.insert(key, spec(place, params, rest)?).is_some(),
             ("pattern", _) => self.patterns.insert(key, spec(place, params, rest)?).is_some(),
-            _ => bail!("{place}: expected `spec`, `pattern`, `enum`, or a `def` or `model` with one body"),
+            _ => bail!(
+                "{place}: expected `spec`, `pattern`, `enum`, or a `def` or `model` with one body"
+            ),
         };
         if is_repeated {
             bail!("{place}: `{name}` is defined twice");

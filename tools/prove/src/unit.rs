@@ -107,7 +107,9 @@ impl Unit {
         }
         for (name, place) in &self.specs.capitals {
             let is_variant = self.enums.values().flatten().any(|variant| variant.name == *name);
-            if !is_variant && !self.enums.contains_key(name) && !self.specs.models.contains_key(name)
+            if !is_variant
+                && !self.enums.contains_key(name)
+                && !self.specs.models.contains_key(name)
             {
                 bail!("{place}: `{name}` is neither a type nor a variant");
             }
