@@ -38,14 +38,14 @@
 ;; Under `None` the added bits are arbitrary.
 (def (extend ext size x)
   (match ext (Zero (zext size x)) (Sign (sext size x)) (None (low size (concat (fresh 64) x)))))
-(def (shift_down ext x count) (match ext (Zero (lshr x count)) (Sign (ashr x count))))
 
 ;; The low n bits of x, extended to its width. The 64-bit number n is from 1 to that width.
 (def (extend_low ext n x)
   (if (is_known n)
       (extend ext (width x) (low n x))
-      (let ((spare (- (width x) (low (width x) n))))
-        (shift_down ext (shl x spare) spare))))
+      (let ((kept (lshr (low (width x) -1) (count_for x (- 0 n))))
+            (sign (& x (^ kept (lshr kept 1)))))
+        (if (and (= ext Sign) (!= sign 0)) (| x (not kept)) (& x kept)))))
 
 ;; A count, modulo the width of what it shifts.
 (def (count_for x count) (& (zext (width x) count) (- (width x) 1)))
@@ -67,7 +67,7 @@
 (def (ones_in x)
   (if (ule (width x) 8)
       (zext 8 (ones_in_field x))
-      (+ (ones_in (lower_half x)) (ones_in (upper_half x)))))
+      (+ (ones_in (upper_half x)) (ones_in (lower_half x)))))
 (def (ones_in_field x)
   (if (= (width x) 1)
       x

@@ -49,7 +49,7 @@
   (record (holds (not t.holds)) (cond (opposite_of t.cond)) (flags t.flags) (is_whole t.is_whole)))
 ;; True of every whole test, since `test_of` and `inverse` make them all.
 (def (is_coherent t) (= t.holds (meets t.cond t.flags)))
-(def (flags_at t) (if t.is_whole t.flags (flags)))
+(def (flags_at t) (if (split t.is_whole) t.flags (flags)))
 (def (truth t) (if t.is_whole t.holds (meets t.cond (flags))))
 (def (answer_bits) 8)
 

@@ -218,6 +218,10 @@ impl<'u, 'c> Case<'u, 'c> {
     ) -> Step<Option<Rc<[Val<'u>]>>> {
         match self.current(val) {
             Val::Variant(found, fields) => Ok((found == name).then_some(fields)),
+            // What is deferred may rule out the variants that would be left open.
+            Val::Cell(cell) if !insist && matches!(self.cells[cell], Cell::Open(_, Some(_))) => {
+                self.force(val).and_then(|val| self.fields(&val, name, insist))
+            }
             Val::Cell(cell) if let Cell::Open(options, _) = &self.cells[cell] => {
                 let Some(at) = options.iter().position(|option| option.name == name) else {
                     return Ok(None);

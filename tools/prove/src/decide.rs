@@ -9,15 +9,11 @@ use rustc_hash::FxHashMap;
 use crate::solver::{Answer, Solver};
 use crate::term::{Float, Node, Op, Term, Terms};
 
-/// Z3's steps for a query, and for one with a hard operation, which ends soon or never.
+/// Z3's steps for a query, and for one that can be tried another way.
 const EFFORT: u64 = 25_000_000;
-const HARD_EFFORT: u64 = 3_000_000;
+const FIRST_EFFORT: u64 = 3_000_000;
 
-/// In a bounded proof, the bits of a factor, dividend or divisor, and of a float's fraction.
-const BOUNDED_INT_BITS: u32 = 6;
-const BOUNDED_FRACTION_BITS: u32 = 3;
-
-/// Only a variable that names a bit, or counts them, has one of these widths.
+/// A variable of these widths names a bit, counts bits or is a bounded operand.
 const COUNT_WIDTHS: [u32; 2] = [6, 7];
 
 #[derive(Debug, PartialEq)]
@@ -59,16 +55,36 @@ impl Problem {
                 return self.decide_each(count, terms, solver);
             }
         }
-        let effort = if hard.is_empty() { EFFORT } else { HARD_EFFORT };
+        // Z3 takes minutes just to build these circuits.
+        let is_hopeless = |&term: &Term| {
+            matches!(
+                terms.node(term).op,
+                Op::Float(Float::Mul | Float::Div | Float::Sqrt | Float::Fma)
+            )
+        };
+        if hard.iter().any(is_hopeless) {
+            return self.decide_bounded(&hard, terms, solver);
+        }
+        let is_shift_count = |part: &&Term| {
+            let node = terms.node(**part);
+            let is_var = |term| matches!(terms.node(term).op, Op::Var(_));
+            node.width == COUNT_WIDTHS[0]
+                && (is_var(**part) || node.op == Op::Slice(0) && is_var(node.args()[0]))
+        };
+        let count = parts.iter().find(is_shift_count).filter(|_| hard.is_empty());
+        let effort = if hard.is_empty() && count.is_none() { EFFORT } else { FIRST_EFFORT };
         Ok(match solver.check(terms, &claims, &self.shown, effort)? {
             Answer::Unsat => Decision::Proved,
             Answer::Sat(values) => Decision::Refuted(values),
+            Answer::Unknown if let Some(&count) = count => {
+                self.decide_each(count, terms, solver)?
+            }
             Answer::Unknown if hard.is_empty() => Decision::Unknown,
             Answer::Unknown => self.decide_bounded(&hard, terms, solver)?,
         })
     }
 
-    /// Tries each value of a count, which makes a product by a power of two a shift.
+    /// Tries each value of a count, which turns a shift or a product into wiring.
     fn decide_each(&self, count: Term, terms: &mut Terms, solver: &mut Solver) -> Result<Decision> {
         let mut decision = Decision::Proved;
         for value in 0..1 << terms.width(count) {
@@ -83,32 +99,39 @@ impl Problem {
         Ok(decision)
     }
 
+    /// Makes each operand that goes into a chain of hard operations a count, and so tries them all.
     fn decide_bounded(
         mut self,
         hard: &[Term],
         terms: &mut Terms,
         solver: &mut Solver,
     ) -> Result<Decision> {
-        for &operation in hard {
-            let node = terms.node(operation);
+        let (mut map, mut bounds) = (FxHashMap::default(), Vec::new());
+        for node in hard.iter().map(|&operation| terms.node(operation)).collect::<Vec<_>>() {
             for &operand in node.args() {
-                // The bound is on what goes into a chain of such operations.
-                if !terms.parts(&[operand]).iter().any(|part| hard.contains(part)) {
-                    self.facts.push(is_small(terms, node.op, operand));
+                let is_input = !terms.parts(&[operand]).iter().any(|part| hard.contains(part));
+                if is_input && terms.value(operand).is_none() && !map.contains_key(&operand) {
+                    let small = small_operand(terms, node.op, terms.width(operand));
+                    bounds.push(terms.binary(Op::Eq, operand, small));
+                    map.insert(operand, small);
                 }
             }
         }
-        self.solve_equations(terms);
-        // A bound that leaves no case would prove anything.
-        if !matches!(solver.check(terms, &self.facts, &[], EFFORT)?, Answer::Sat(_)) {
-            return Ok(Decision::Unknown);
-        }
-        self.facts.push(terms.not(self.goal));
-        Ok(match solver.check(terms, &self.facts, &self.shown, EFFORT)? {
-            Answer::Unsat => Decision::Bounded,
-            Answer::Sat(values) => Decision::Refuted(values),
-            Answer::Unknown => Decision::Unknown,
+        self.substitute(terms, &mut map);
+        self.facts.extend(bounds);
+        // Bounds that leave no case would prove anything.
+        let absurd = Self { goal: terms.truth(false), ..self.clone() };
+        Ok(match (absurd.decide(terms, solver)?, self.decide(terms, solver)?) {
+            (_, refuted @ Decision::Refuted(_)) => refuted,
+            (Decision::Refuted(_), Decision::Proved | Decision::Bounded) => Decision::Bounded,
+            _ => Decision::Unknown,
         })
+    }
+
+    fn substitute(&mut self, terms: &mut Terms, map: &mut FxHashMap<Term, Term>) {
+        for term in self.facts.iter_mut().chain(&mut self.shown).chain([&mut self.goal]) {
+            *term = terms.substitute(*term, map);
+        }
     }
 
     /// Puts in place of a variable what a fact says it is, and `true` in place of a fact in the goal.
@@ -118,9 +141,7 @@ impl Problem {
             let Some(mut map) = self.facts.iter().find_map(|&fact| solution(terms, fact)) else {
                 break;
             };
-            for term in self.facts.iter_mut().chain(&mut self.shown).chain([&mut self.goal]) {
-                *term = terms.substitute(*term, &mut map);
-            }
+            self.substitute(terms, &mut map);
         }
         let mut known = FxHashMap::default();
         for &fact in &self.facts {
@@ -182,8 +203,8 @@ fn is_hard(terms: &Terms, term: Term) -> bool {
 /// low bits of a product come from low bits, so products of different widths are related too.
 fn hide(terms: &mut Terms, claims: &[Term], hard: &[Term]) -> Vec<Term> {
     let mut map = FxHashMap::default();
-    for (index, &term) in hard.iter().enumerate() {
-        map.insert(term, terms.var(terms.width(term), u32::MAX - index as u32));
+    for &term in hard {
+        map.insert(term, terms.unused_var(terms.width(term)));
     }
     let mut hidden: Vec<Term> = claims.iter().map(|&c| terms.substitute(c, &mut map)).collect();
     for (index, &first) in hard.iter().enumerate() {
@@ -219,15 +240,22 @@ fn agree(terms: &mut Terms, a: Term, b: Term) -> Term {
     terms.binary(Op::Eq, a, b)
 }
 
-/// Whether an operand is within the bounds of a bounded proof.
-fn is_small(terms: &mut Terms, op: Op, operand: Term) -> Term {
-    let width = terms.width(operand);
-    if matches!(op, Op::Float(op) if op != Float::FromSigned) {
-        let fraction = if width == 32 { 23 } else { 52 };
-        let dropped = terms.slice(operand, 0, fraction - BOUNDED_FRACTION_BITS);
-        return terms.equals(dropped, 0);
+/// Any integer of 6 bits, or any float with a sign, 3 bits of exponent and 2 of fraction. The least
+/// and the greatest exponent stay so, which keeps zeros, subnormals, infinities and NaNs.
+fn small_operand(terms: &mut Terms, op: Op, width: u32) -> Term {
+    let bits = terms.unused_var(COUNT_WIDTHS[0]);
+    if !matches!(op, Op::Float(op) if op != Float::FromSigned) {
+        return terms.resize(true, width, bits);
     }
-    let low = terms.slice(operand, 0, BOUNDED_INT_BITS.min(width));
-    let extended = terms.resize(true, width, low);
-    terms.binary(Op::Eq, operand, extended)
+    let exponent_bits = if width == 32 { 8 } else { 11 };
+    let [fraction, exponent, sign] =
+        [(0, 2), (2, 3), (5, 1)].map(|(at, n)| terms.slice(bits, at, n));
+    let mut wide = terms.constant(exponent_bits, 0);
+    for narrow in 1..8 {
+        let value = if narrow == 7 { u128::MAX } else { (1 << (exponent_bits - 1)) + narrow - 4 };
+        let (is_it, value) = (terms.equals(exponent, narrow), terms.constant(exponent_bits, value));
+        wide = terms.ite(is_it, value, wide);
+    }
+    let zeros = terms.constant(width - exponent_bits - 3, 0);
+    [wide, fraction, zeros].into_iter().fold(sign, |high, low| terms.binary(Op::Concat, high, low))
 }

@@ -5,6 +5,7 @@
 mod case;
 mod decide;
 mod eval;
+mod probe;
 mod proof;
 mod report;
 mod rule;
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use cranelift_isle::sema::Rule;
 
+pub use probe::Probe;
 use proof::Proof;
 pub use report::{Finding, Report, Verdict};
 use solver::Solver;

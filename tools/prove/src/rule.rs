@@ -306,8 +306,8 @@ impl<'u> Case<'u, '_> {
         let (name, mut scope) = (self.unit.symbol(term.name), scope(spec, args));
         for expr in &spec.requires {
             let claim = self.claim(expr, &mut scope)?;
-            self.demand(claim, || format!("{expr}, for `{name}` ({})", spec.place));
-            if self.terms.value(claim) == Some(0) && self.terms.value(self.trap) == Some(0) {
+            self.demand_always(claim, || format!("{expr}, for `{name}` ({})", spec.place));
+            if self.terms.value(claim) == Some(0) {
                 // The rest of the specification may make no sense of these operands.
                 self.shown = scope;
                 return Err(Stop::Broken);
@@ -331,7 +331,7 @@ impl<'u> Case<'u, '_> {
                     let claim = self.claim(expr, &mut scope)?;
                     let running = self.terms.equals(self.trap, 0);
                     let fact = self.terms.implies(running, claim);
-                    self.assume(fact)?;
+                    self.assume(if spec.traps.is_empty() { claim } else { fact })?;
                 }
             }
         }

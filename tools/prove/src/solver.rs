@@ -9,6 +9,9 @@ use rustc_hash::FxHashMap;
 
 use crate::term::{Float, Op, Term, Terms, canonical_nan, ones};
 
+/// On these small queries it is twice as fast as Z3's default.
+const TACTIC: &str = "simplify propagate-values solve-eqs simplify bit-blast aig sat";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     /// With the values of the terms that were to be shown.
@@ -30,7 +33,8 @@ impl Solver {
     pub fn start() -> Result<Self> {
         let program = std::env::var_os("Z3").unwrap_or("z3".into());
         let mut process = Command::new(&program)
-            .arg("-in")
+            // No query depends on the bits of a NaN, so Z3 may fix them.
+            .args(["-in", "rewriter.hi_fp_unspecified=true"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -98,8 +102,7 @@ impl Drop for Solver {
 fn query(terms: &Terms, claims: &[Term], shown: &[Term], effort: u64) -> String {
     let (mut text, mut body) = ("(push)".to_owned(), String::new());
     let mut names = FxHashMap::default();
-    let (mut depth, mut tactic) =
-        (0, "(then simplify propagate-values solve-eqs simplify bit-blast aig sat)");
+    let (mut depth, mut floats) = (0, "");
     for term in terms.parts(&[claims, shown].concat()) {
         let (node, name) = (terms.node(term), format!("t{}", names.len()));
         if let Op::Var(_) = node.op {
@@ -111,7 +114,7 @@ fn query(terms: &Terms, claims: &[Term], shown: &[Term], effort: u64) -> String 
             depth += 1;
         }
         if let Op::Float(_) = node.op {
-            tactic = "(then simplify fpa2bv simplify qfufbv)";
+            floats = "simplify fpa2bv";
         }
         names.insert(term, name);
     }
@@ -123,6 +126,7 @@ fn query(terms: &Terms, claims: &[Term], shown: &[Term], effort: u64) -> String 
         _ = write!(text, "(declare-const s{index} (_ BitVec {}))", terms.width(*term));
         _ = write!(body, " (= s{index} {})", names[term]);
     }
+    let tactic = format!("(then {floats} {TACTIC})");
     let close = ")".repeat(depth + 1);
     format!("{text}(assert {body}{close})(set-option :rlimit {effort})(check-sat-using {tactic})\n")
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use rustc_hash::FxHashMap;
 
 /// What starts a line of specification in an ISLE file.
@@ -110,6 +110,13 @@ impl Specs {
             bail!("{start}: a parenthesis is not closed");
         }
         Ok(())
+    }
+
+    /// Reads one expression.
+    pub fn expression(text: &str) -> Result<Expr> {
+        let mut specs = Self::default();
+        specs.read("expression.spec", &format!("(model it {text})"))?;
+        specs.models.remove("it").context("there is no expression")
     }
 
     fn define(&mut self, place: &str, item: &Expr) -> Result<()> {

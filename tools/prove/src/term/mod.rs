@@ -4,6 +4,8 @@
 
 mod fold;
 mod simplify;
+#[cfg(test)]
+mod tests;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -135,6 +137,11 @@ impl Terms {
 
     pub fn var(&mut self, width: u32, number: u32) -> Term {
         self.raw(Op::Var(number), width, &[])
+    }
+
+    /// A variable that no term has yet.
+    pub fn unused_var(&mut self, width: u32) -> Term {
+        self.var(width, u32::MAX - self.nodes.len() as u32)
     }
 
     pub fn not(&mut self, a: Term) -> Term {

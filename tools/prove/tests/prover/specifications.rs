@@ -1,0 +1,137 @@
+//! The specifications of CLIF agree with Cranelift's interpreter, and those of the machines with
+//! what the compiled code does.
+
+use cranelift_codegen::Context;
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::{Opcode, types};
+use cranelift_interpreter::environment::FunctionStore;
+use cranelift_interpreter::interpreter::{Interpreter, InterpreterState};
+use cranelift_interpreter::step::{ControlFlow, CraneliftTrap};
+use extfold::{Backend, Options, Pass};
+use extfold_harness::{Arch, Call, Exit, Program};
+use extfold_prove::{Probe, Unit};
+
+use crate::samples::{self, GARBAGE, Sample, bits_of, name, trap, value};
+
+fn unit(name: &str) -> Unit {
+    crate::read(|_, text| text).unwrap().into_iter().find(|unit| unit.name == name).unwrap()
+}
+
+/// The claim that `bits` are this result. Arithmetic may give any NaN.
+fn is(sample: &Sample, bits: &str, result: &DataValue) -> String {
+    use Opcode::{Bitcast, Fabs, Fcopysign, Fneg, Select};
+    let (bits, result) = (format!("(low {} {bits})", name(result.ty())), bits_of(result));
+    if sample.ty.is_int() || matches!(sample.op, Bitcast | Fabs | Fcopysign | Fneg | Select) {
+        return format!("(= {bits} {result})");
+    }
+    let is_nan = format!("(is_nan (low {} {result}))", name(sample.ty));
+    format!("(if {is_nan} (is_nan {bits}) (= {bits} {result}))")
+}
+
+#[test]
+fn clif_means_what_the_interpreter_computes() {
+    let unit = unit("combine");
+    let mut probe = Probe::new(&unit).unwrap();
+    let mut wrong = Vec::new();
+    for sample in samples::all() {
+        let func = sample.function();
+        for input in sample.inputs(150) {
+            let mut store = FunctionStore::default();
+            store.add("f".into(), &func);
+            let mut interpreter =
+                Interpreter::new(InterpreterState::default().with_function_store(store));
+            let outcome = interpreter.call_by_name("f", &input);
+            let claim = match &outcome {
+                Ok(ControlFlow::Trap(CraneliftTrap::User(code))) => {
+                    format!("(= (trap_of ty node) {})", trap(*code))
+                }
+                Ok(ControlFlow::Return(results)) => {
+                    let first = is(&sample, "(meaning ty node)", &results[0]);
+                    let second = results.get(1).map_or("true".into(), |flag| {
+                        format!("(= (zext 8 (overflows ty node)) {})", bits_of(flag))
+                    });
+                    format!("(and (is_typed ty node) (= (trap_of ty node) 0) {first} {second})")
+                }
+                _ => "false".into(),
+            };
+            let (ty, node) = (name(sample.ty), sample.node(&input));
+            if probe.allows(&format!("(let ((ty {ty}) (node {node})) (not {claim}))")).unwrap() {
+                wrong.push(format!("{sample:?} of {input:?}: {outcome:?}"));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+/// All 64 bits of an integer result must be ones that the instructions' specifications allow.
+fn compare_with_execution(unit_name: &str, arch: Arch, flags: &[&str]) {
+    let isa = arch.isa(flags).unwrap();
+    assert_eq!(arch.missing_feature(&*isa), None, "this processor cannot run the test");
+    let options = Pass::ALL.iter().fold(Options::new(), |options, &pass| options.disable(pass));
+    let mut backend = Backend::new(options.strict(true));
+    let mut program = Program::new(&*isa).unwrap();
+    let (samples, mut calls, mut called) = (samples::all(), Vec::new(), Vec::new());
+    for sample in &samples {
+        let mut ctx = Context::for_function(sample.function());
+        let code = backend.compile(&mut ctx, &*isa).unwrap().code;
+        if sample.ty.is_int() {
+            ctx.func.signature.returns[0].value_type = types::I64;
+        }
+        let function = program.add(&ctx.func, code);
+        for args in sample.inputs(12) {
+            calls.push(Call { function, args, upper_bits: GARBAGE });
+            called.push(sample);
+        }
+    }
+
+    let unit = unit(unit_name);
+    let mut probe = Probe::new(&unit).unwrap();
+    let mut wrong = Vec::new();
+    for ((sample, call), outcome) in called.iter().zip(&calls).zip(program.run(&calls).unwrap()) {
+        let claim = match &outcome.exit {
+            Exit::Trapped(code) => format!("(= trap {})", trap(*code)),
+            Exit::Returned(results) if let [first, flag] = &results[..] => {
+                format!(
+                    "(and {} {})",
+                    is(sample, "result.first", first),
+                    is(sample, "result.second", flag)
+                )
+            }
+            Exit::Returned(results) => {
+                format!("(and (= trap 0) {})", is(sample, "result", &results[0]))
+            }
+            _ => "false".into(),
+        };
+        let root = value(sample.ty, "(fresh 64)", &sample.node(&call.args));
+        let term = if sample.has_flag() { "lower_pair" } else { "lower" };
+        if !probe.allows_after(term, &root, &claim).unwrap() {
+            wrong.push(format!("{sample:?} of {:x?}: {:x?}", call.args, outcome.exit));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn x86_64_does_what_its_specifications_say() {
+    compare_with_execution("x64", Arch::X86_64, &[]);
+}
+
+#[test]
+fn x86_64_with_its_extensions_does_what_its_specifications_say() {
+    compare_with_execution("x64", Arch::X86_64, &["haswell"]);
+}
+
+#[test]
+fn aarch64_does_what_its_specifications_say() {
+    compare_with_execution("aarch64", Arch::Aarch64, &[]);
+}
+
+#[test]
+fn a_probe_sees_the_upper_bits_of_a_result() {
+    let unit = unit("aarch64");
+    let mut probe = Probe::new(&unit).unwrap();
+    let operand = value(types::I8, "0x1000001ff", "Opaque");
+    let root = value(types::I8, "(fresh 64)", &format!("(Binary Iadd {operand} {operand})"));
+    assert!(probe.allows_after("lower", &root, "(= result 0x3fe)").unwrap());
+    assert!(!probe.allows_after("lower", &root, "(= result 0xfe)").unwrap());
+}
