@@ -29,7 +29,20 @@
     ((Unary op x)
       (or (holds r v)
           (match op (Uextend Sextend (and (adds_only_unread_bits v x) (holds r x))) (_ false))))
+    (AddOrTrap (or (holds r v) (= v.demanded 0)))
     (_ (holds r v))))
+
+;; What may be known of the division that is being lowered.
+(enum Promise NonzeroDivisor FittingQuotient)
+(def (keeps_promises node)
+  (match node
+    ((Binary op x y)
+      (match op
+        (Udiv Sdiv Urem Srem
+          (and (implies (is_set NonzeroDivisor) (is_nonzero y))
+               (implies (is_set FittingQuotient) (not (quotient_overflows (bits x) (bits y))))))
+        (_ true)))
+    (_ true)))
 
 (enum Effect Nothing Write Branch Table Breakpoint)
 (def (writing access value) (Write access.place (width value) (zext 64 value)))

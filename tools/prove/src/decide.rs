@@ -55,12 +55,10 @@ impl Problem {
                 return self.decide_each(count, terms, solver);
             }
         }
-        // Z3 takes minutes just to build these circuits.
-        let is_hopeless = |&term: &Term| {
-            matches!(
-                terms.node(term).op,
-                Op::Float(Float::Mul | Float::Div | Float::Sqrt | Float::Fma)
-            )
+        // Z3 spends minutes on float arithmetic, and then gives up.
+        let is_hopeless = |&term: &Term| match terms.node(term).op {
+            Op::Float(op) => !matches!(op, Float::Convert | Float::FromSigned),
+            _ => false,
         };
         if hard.iter().any(is_hopeless) {
             return self.decide_bounded(&hard, terms, solver);
