@@ -55,7 +55,7 @@
 (def (reverse unit x)
   (if (= (width x) unit) x (concat (reverse unit (lower_half x)) (reverse unit (upper_half x)))))
 
-;; These three give 8 bits.
+;; A count has 8 bits.
 (def (zeros_above x)
   (if (= (width x) 1)
       (zext 8 (not x))
@@ -64,10 +64,12 @@
              (if (= (lower_half x) 0) (low 8 (width x)) (low 8 (half x))))
           (zeros_above (upper_half x)))))
 (def (zeros_below x) (zeros_above (reverse 1 x)))
-(def (ones_in x)
-  (if (ule (width x) 8)
-      (zext 8 (ones_in_field x))
-      (+ (ones_in (upper_half x)) (ones_in (lower_half x)))))
+(def (ones_in x) (add_bytes (count_bytes x)))
+(def (count_bytes x)
+  (if (= (width x) 8)
+      (ones_in_field x)
+      (concat (count_bytes (upper_half x)) (count_bytes (lower_half x)))))
+(def (add_bytes x) (if (= (width x) 8) x (+ (add_bytes (upper_half x)) (add_bytes (lower_half x)))))
 (def (ones_in_field x)
   (if (= (width x) 1)
       x

@@ -104,11 +104,6 @@
 
 ;;;; Floats ;;;;
 
-(def (count_bytes x)
-  (if (= (width x) 8) (ones_in x) (concat (count_bytes (upper_half x)) (count_bytes (lower_half x)))))
-(def (add_bytes x)
-  (if (= (width x) 8) x (+ (add_bytes (upper_half x)) (add_bytes (lower_half x)))))
-
 (def (float_unary_result op size r)
   (match op
     (Fabs (magnitude (low size r)))

@@ -86,6 +86,11 @@
     (Blsr (zext 64 (& x (- x 1))))
     (Blsi (zext 64 (& x (- 0 x))))))
 
+(def (low_nibbles x)
+  (if (= (width x) 8)
+      (zext 8 (low 4 x))
+      (concat (low_nibbles (upper_half x)) (low_nibbles (lower_half x)))))
+
 (def (has_scan op)
   (match op
     (Lzcnt (is_set Lzcnt)) (Popcnt (is_set Popcnt)) (Tzcnt Blsr Blsi (is_set Bmi1)) (Bsr Bsf true)))

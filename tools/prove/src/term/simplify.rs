@@ -197,7 +197,8 @@ impl Terms {
                 let a = part(a);
                 self.not(a)
             }
-            Op::Add | Op::Mul if from > 0 => return None,
+            Op::Mul if from > 0 => return self.upper_product(self.value(a)?, b, from, width),
+            Op::Add if from > 0 => return None,
             Op::And | Op::Or | Op::Xor | Op::Add | Op::Mul => {
                 let (a, b) = (part(a), part(b));
                 self.binary(op, a, b)
@@ -223,6 +224,27 @@ impl Terms {
             },
             _ => return None,
         })
+    }
+
+    /// A slice of a multiple of fields with zeros between them, if nothing can carry into it.
+    fn upper_product(&mut self, factor: u128, term: Term, from: u32, width: u32) -> Option<Term> {
+        self.operands(Op::Concat, term)?;
+        let (mut pending, mut below) = (vec![(term, 0)], 0u128);
+        let mut multiples = vec![(0, self.constant(width, 0))];
+        while let Some((field, at)) = pending.pop() {
+            if let Some([high, low, _]) = self.operands(Op::Concat, field) {
+                pending.extend([(high, at + self.width(low)), (low, at)]);
+                continue;
+            }
+            let greatest = self.value(field).unwrap_or(ones(self.width(field)));
+            for place in (at..from + width).filter(|place| factor >> (place - at) & 1 == 1) {
+                match place.checked_sub(from) {
+                    Some(shift) => multiples.push((1 << shift, self.resize(false, width, field))),
+                    None => below = below.checked_add(greatest.checked_mul(1 << place)?)?,
+                }
+            }
+        }
+        (below >> from == 0).then(|| self.sum(&multiples))
     }
 
     /// An equation with a constant is moved toward the variable.
