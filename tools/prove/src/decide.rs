@@ -11,7 +11,7 @@ use crate::term::{Float, Node, Op, Term, Terms};
 
 /// Z3's steps for a query, and for one that can be tried another way.
 const EFFORT: u64 = 25_000_000;
-const FIRST_EFFORT: u64 = 3_000_000;
+const FIRST_EFFORT: u64 = 2_000_000;
 
 /// A variable of these widths names a bit, counts bits or is a bounded operand.
 const COUNT_WIDTHS: [u32; 2] = [6, 7];
@@ -42,25 +42,29 @@ impl Problem {
         }
         let parts = terms.parts(&claims);
         let hard: Vec<Term> = parts.iter().copied().filter(|&part| is_hard(terms, part)).collect();
+        let is_count = |&part: &Term| {
+            let node = terms.node(part);
+            matches!(node.op, Op::Var(_)) && COUNT_WIDTHS.contains(&node.width)
+        };
+        if let Some(count) = terms.parts(&hard).into_iter().find(is_count) {
+            return self.decide_each(count, terms, solver);
+        }
+        let count = parts.iter().copied().find(is_count);
         if !hard.is_empty() {
             let hidden = hide(terms, &claims, &hard);
             if solver.check(terms, &hidden, &[], EFFORT)? == Answer::Unsat {
                 return Ok(Decision::Proved);
             }
-            let is_count = |part: &&Term| {
-                let node = terms.node(**part);
-                matches!(node.op, Op::Var(_)) && COUNT_WIDTHS.contains(&node.width)
-            };
-            if let Some(&count) = parts.iter().find(is_count) {
+            if let Some(count) = count {
                 return self.decide_each(count, terms, solver);
             }
         }
-        // Z3 spends minutes on float arithmetic, and then gives up.
-        let is_hopeless = |&term: &Term| match terms.node(term).op {
-            Op::Float(op) => !matches!(op, Float::Convert | Float::FromSigned),
-            _ => false,
-        };
-        if hard.iter().any(is_hopeless) {
+        // Z3 spends minutes on floats and then gives up, unless one is merely converted to and fro.
+        let ops: Vec<Op> = hard.iter().map(|&term| terms.node(term).op).collect();
+        let is_var = |term: &&Term| matches!(terms.node(**term).op, Op::Var(_));
+        let only_converts = ops.iter().all(|&op| op == Op::Float(Float::Convert))
+            && terms.parts(&hard).iter().filter(is_var).count() == 1;
+        if !only_converts && ops.iter().any(|op| matches!(op, Op::Float(_))) {
             return self.decide_bounded(&hard, terms, solver);
         }
         let is_shift_count = |part: &&Term| {

@@ -87,16 +87,6 @@ fn prove_each<'u>(rules: Vec<(&'u Unit, &'u Rule)>) -> Result<Vec<Proved<'u>>> {
             let contract = unit.contract(rule.root_term).expect("a root has a contract");
             let start = Instant::now();
             let proof = proof::prove(unit, rule, contract, &mut solver)?;
-            if std::env::var_os("TRACE").is_some() {
-                eprintln!(
-                    "{:.1} {} {} {} {:?}",
-                    start.elapsed().as_secs_f32(),
-                    unit.name,
-                    unit.rule_name(rule),
-                    proof.cases,
-                    proof.verdict
-                );
-            }
             done.push((unit, rule, proof, start.elapsed()));
         }
         Ok(done)
