@@ -112,13 +112,14 @@ impl Program {
         FunctionId(self.units.len() - 1)
     }
 
-    /// Sets what the data buffer holds at the start of every call.
+    /// Sets what the data buffer holds at the start of every call. Calls are quicker with none,
+    /// since all of it is searched for changes after each.
     ///
     /// # Panics
     ///
-    /// If the length is not a positive multiple of [`DATA_UNIT`].
+    /// If the length is not a multiple of [`DATA_UNIT`].
     pub fn set_data(&mut self, data: Vec<u8>) {
-        assert!(!data.is_empty() && data.len().is_multiple_of(DATA_UNIT));
+        assert!(data.len().is_multiple_of(DATA_UNIT));
         self.data = data;
     }
 

@@ -98,6 +98,7 @@ static void receive(void *to, u64 bytes) { require(fread(to, 1, bytes, stdin) ==
 static void send(const void *from, u64 bytes) { fwrite(from, 1, bytes, stdout); }
 
 static void *map(u64 address, u64 bytes) {
+    if (!bytes) return (void *)address;
     void *at = mmap((void *)address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(at != MAP_FAILED && (!address || (u64)at == address), "map memory at a fixed address");
     return at;
@@ -164,7 +165,7 @@ static void link_libcalls(void **pointers) {
 int main(void) {
     receive(&header, sizeof header);
     char *code = map(header.code, header.code_bytes);
-    if (header.zeroed_bytes) map(header.zeroed, header.zeroed_bytes);
+    map(header.zeroed, header.zeroed_bytes);
     u64 *data = map(header.data, header.data_bytes), *initial = map(0, header.data_bytes);
     u64 *writes = map(0, 2 * header.data_bytes);
     receive(code, header.code_bytes);
