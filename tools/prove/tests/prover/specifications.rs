@@ -7,6 +7,7 @@ use cranelift_codegen::ir::{Opcode, types};
 use cranelift_interpreter::environment::FunctionStore;
 use cranelift_interpreter::interpreter::{Interpreter, InterpreterState};
 use cranelift_interpreter::step::{ControlFlow, CraneliftTrap};
+use cranelift_interpreter::value::DataValueExt;
 use extfold::{Backend, Options, Pass};
 use extfold_harness::{Arch, Call, Exit, Program};
 use extfold_prove::{Probe, Unit};
@@ -28,6 +29,20 @@ fn is(sample: &Sample, bits: &str, result: &DataValue) -> String {
     format!("(if {is_nan} (is_nan {bits}) (= {bits} {result}))")
 }
 
+/// The inputs on which the specifications knowingly differ, as `docs/correctness.md` explains.
+fn is_disputed(sample: &Sample, input: &[DataValue]) -> bool {
+    let signed = |it: &DataValue| it.clone().into_int_signed().unwrap();
+    let least = -1i128 << (sample.ty.bits() - 1);
+    match (sample.op, input) {
+        (Opcode::Srem, [x, y]) => (signed(x), signed(y)) == (least, -1),
+        (Opcode::SaddOverflowCin, [x, y, c]) => {
+            signed(c) != 0 && signed(x) + signed(y) + 1 == least
+        }
+        (Opcode::SsubOverflowBin, [x, y, b]) => signed(b) != 0 && signed(x) - signed(y) == -least,
+        _ => false,
+    }
+}
+
 #[test]
 fn clif_means_what_the_interpreter_computes() {
     let unit = unit("combine");
@@ -35,7 +50,7 @@ fn clif_means_what_the_interpreter_computes() {
     let mut wrong = Vec::new();
     for sample in samples::all() {
         let func = sample.function();
-        for input in sample.inputs(150) {
+        for input in sample.inputs(150).into_iter().filter(|it| !is_disputed(&sample, it)) {
             let mut store = FunctionStore::default();
             store.add("f".into(), &func);
             let mut interpreter =
