@@ -86,7 +86,9 @@ fn compare_with_execution(unit_name: &str, arch: Arch, flags: &[&str]) {
     let mut backend = Backend::new(options.strict(true));
     let mut program = Program::new(&*isa).unwrap();
     let (samples, mut calls, mut called) = (samples::all(), Vec::new(), Vec::new());
-    for sample in &samples {
+    // That rule uses a vector instruction, and those have no specifications.
+    let is_specified = |it: &&Sample| (arch, it.op) != (Arch::Aarch64, Opcode::Fcopysign);
+    for sample in samples.iter().filter(is_specified) {
         let mut ctx = Context::for_function(sample.function());
         let code = backend.compile(&mut ctx, &*isa).unwrap().code;
         if sample.ty.is_int() {
