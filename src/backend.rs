@@ -144,8 +144,11 @@ impl Backend {
         });
         log.extends_remain(code.extending_origins());
         machine::allocate(target, isa.flags(), &mut code, &mut self.allocator)?;
-        options.pass(Pass::Spills, &mut code, &mut log, |code, _| machine::tidy_spills(code));
-        options.pass(Pass::Polish, &mut code, &mut log, |code, _| target.polish(code));
+        // Editing allocated code would void what is known of labelled values.
+        if code.locations.is_empty() {
+            options.pass(Pass::Spills, &mut code, &mut log, |code, _| machine::tidy_spills(code));
+            options.pass(Pass::Polish, &mut code, &mut log, |code, _| target.polish(code));
+        }
         let frame = Frame::new(target, isa.flags(), &ctx.func, &code)?;
         let layout = machine::lay_out(&mut code, &frame);
         let mut compiled = machine::emit(target, isa, &ctx.func, &code, &frame, &layout)?;

@@ -35,6 +35,8 @@ mod report;
 mod schedule;
 mod support;
 mod tidy;
+#[cfg(feature = "object")]
+mod unwind;
 mod x64;
 
 pub use cranelift_codegen;
@@ -45,3 +47,5 @@ pub use error::Error;
 pub use hints::Hints;
 pub use options::{Options, Pass};
 pub use report::{Extend, Fallback, Fold, Report};
+#[cfg(feature = "object")]
+pub use unwind::add_unwind_info;

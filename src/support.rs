@@ -51,7 +51,6 @@ fn refuse_if(unsupported: bool, what: &str) -> Verdict {
 impl<T: Target> Support<'_, T> {
     fn function(&self) -> Verdict {
         let func = self.func;
-        refuse_if(func.dfg.values_labels.is_some(), "value labels")?;
         refuse_if(!func.dynamic_stack_slots.is_empty(), "dynamic stack slots")?;
         refuse_if(func.layout.entry_block().is_none(), "a function with no blocks")?;
         let convention = self.signature(&func.signature)?;

@@ -13,6 +13,7 @@ use cranelift_codegen::ir::{
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use super::labels::move_labels;
 use super::numbering::{Numbering, is_numbered};
 use super::{Access, Edge, Extension, Flow, Node, has_effect};
 use crate::Hints;
@@ -340,6 +341,7 @@ impl<'a> Editor<'a> {
 
     /// Gives the uses of a value that has lost its definition to `new`.
     pub fn alias(&mut self, old: Value, new: Value) {
+        move_labels(&mut self.func.dfg, old, new);
         self.func.dfg.change_to_alias(old, new);
         self.counts[new] += std::mem::take(&mut self.counts[old]);
         self.facts.replaced(old, new);
@@ -348,9 +350,24 @@ impl<'a> Editor<'a> {
 
     /// Removes an instruction whose results are not used, and what only it needed.
     pub fn remove(&mut self, inst: Inst) {
-        self.func.layout.remove_inst(inst);
+        self.unlink(inst);
         let operands = self.func.dfg.inst_args(inst).into();
         self.release(operands);
+    }
+
+    /// The labels of a truncation go to its operand, in whose low bits a debugger finds the same
+    /// number. That is how a variable survives being widened.
+    fn unlink(&mut self, inst: Inst) {
+        if self.func.dfg.values_labels.is_some()
+            && let InstructionData::Unary { opcode: Opcode::Ireduce, arg } =
+                self.func.dfg.insts[inst]
+            && let &[narrow] = self.func.dfg.inst_results(inst)
+            && let wide = self.resolve(arg)
+            && self.block_of(wide) == self.block_at(inst)
+        {
+            move_labels(&mut self.func.dfg, narrow, wide);
+        }
+        self.func.layout.remove_inst(inst);
     }
 
     pub fn set_operand(&mut self, inst: Inst, position: usize, value: Value) {
@@ -423,7 +440,7 @@ impl<'a> Editor<'a> {
                 && !has_effect(dfg, inst)
             {
                 values.extend_from_slice(dfg.inst_args(inst));
-                self.func.layout.remove_inst(inst);
+                self.unlink(inst);
                 self.log.removed(inst);
             }
         }

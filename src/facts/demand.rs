@@ -22,6 +22,10 @@ impl Demand {
         let values = func.dfg.num_values();
         let mut demand = Self { bits: SecondaryMap::new(), used: EntitySet::with_capacity(values) };
         demand.bits.resize(values);
+        // A debugger reads every bit of a labelled value, as long as the value exists.
+        for &value in func.dfg.values_labels.iter().flat_map(|labels| labels.keys()) {
+            demand.bits[value] = mask(func.dfg.value_type(value).bits().min(64));
+        }
         let mut solver = Solver {
             func,
             flow,

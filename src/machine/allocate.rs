@@ -10,9 +10,10 @@ use regalloc2::{
 use smallvec::SmallVec;
 
 use super::code::{Exit, Inst};
-use super::{Area, Base, Code, Memory, Op, Reg, Role, Size, Target};
+use super::labels::{self, Request, Site};
+use super::{Area, Base, Code, Marker, Memory, Op, Reg, Role, Size, Target};
 
-const SLOT_BYTES: usize = 8;
+pub(super) const SLOT_BYTES: usize = 8;
 
 pub(crate) fn allocate<T: Target>(
     target: &T,
@@ -88,6 +89,7 @@ struct Problem {
     operands: Vec<Operand>,
     /// What each call clobbers, after a first entry that is empty.
     clobbers: Vec<PRegSet>,
+    labels: Vec<Request>,
     num_regs: usize,
     has_vectors: bool,
 }
@@ -126,6 +128,7 @@ impl Problem {
             insts: Vec::with_capacity(code.blocks.iter().map(|block| block.insts.len() + 1).sum()),
             operands: Vec::with_capacity(3 * code.num_regs),
             clobbers: vec![PRegSet::empty()],
+            labels: if code.has_labels { labels::requests(code) } else { Vec::new() },
             num_regs: code.num_regs,
             has_vectors: code.has_vectors,
         };
@@ -248,6 +251,10 @@ impl regalloc2::Function for Problem {
         self.num_regs
     }
 
+    fn debug_value_labels(&self) -> &[Request] {
+        &self.labels
+    }
+
     fn spillslot_size(&self, class: RegClass) -> usize {
         spill_size(class, self.has_vectors).bytes() as usize / SLOT_BYTES
     }
@@ -267,12 +274,19 @@ fn apply<T: Target>(code: &mut Code<T>, output: &Output) -> Result<(), CodegenEr
     let mut applier =
         Applier { output, has_vectors, next_edit: 0, next_inst: 0, written: PRegSet::empty() };
     let mut old = Vec::new();
-    for block in &mut code.blocks {
+    let mut sites = Vec::new();
+    let mut place = |block: usize, start: usize, end: usize| {
+        if !output.debug_locations.is_empty() {
+            sites.push(Site { block: block as u32, start: start as u32, end: end as u32 });
+        }
+    };
+    for (index, block) in code.blocks.iter_mut().enumerate() {
         old.append(&mut block.insts);
         for mut inst in old.drain(..) {
             applier.edits(InstPosition::Before, &mut block.insts);
+            let start = block.insts.len();
             // An argument is in its register already.
-            if !matches!(inst.op, Op::Arguments(_)) {
+            if !matches!(inst.op, Op::Arguments(_) | Op::Marker(Marker::Assign { .. })) {
                 inst.op.operands(&mut applier.assigner());
                 if let Op::Call(call) = &inst.op {
                     applier.written.union_from(call.clobbers);
@@ -281,10 +295,16 @@ fn apply<T: Target>(code: &mut Code<T>, output: &Output) -> Result<(), CodegenEr
                     block.insts.push(inst);
                 }
             }
+            place(index, start, block.insts.len());
             applier.edits(InstPosition::After, &mut block.insts);
             applier.next_inst += 1;
         }
+        let before = block.insts.len();
         applier.edits(InstPosition::Before, &mut block.insts);
+        // The moves of an edge may overwrite what is live up to its jump.
+        let exit = block.insts.len();
+        let overwrites = exit > before && matches!(block.exit, Exit::Jump(_));
+        place(index, exit, if overwrites { before } else { exit + 1 });
         block.exit.operands(&mut applier.assigner());
         applier.next_inst += 1;
         block.params.clear();
@@ -293,6 +313,7 @@ fn apply<T: Target>(code: &mut Code<T>, output: &Output) -> Result<(), CodegenEr
         }
     }
     code.written = applier.written;
+    code.locations = labels::locations(output, &sites);
     Ok(())
 }
 

@@ -5,13 +5,14 @@
 
 use std::fmt;
 
-use cranelift_codegen::ir::{self, ExternalName, TrapCode};
+use cranelift_codegen::ir::{self, ExternalName, TrapCode, ValueLabel};
 use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::packed_option::PackedOption;
 use cranelift_codegen::settings::TlsModel;
 use regalloc2::{PReg, PRegSet, RegClass};
 use smallvec::SmallVec;
 
+use super::labels::Location;
 use super::{Condition, Effects, Instruction, Memory, Reg, Role, Size, Target, Upper, Visitor};
 use crate::clif::Extension;
 
@@ -26,8 +27,12 @@ pub(crate) struct Code<T: Target> {
     pub spill_bytes: u32,
     /// Whether some value may fill all 16 bytes of a float register.
     pub has_vectors: bool,
+    pub has_labels: bool,
     /// The physical registers that the code changes, once they are allocated.
     pub written: PRegSet,
+    /// Where allocation put the labelled values. These count the instructions of each block, so
+    /// while there are any, instructions may only be appended.
+    pub locations: Vec<Location>,
 }
 
 #[derive(Clone)]
@@ -135,6 +140,11 @@ pub(crate) enum Special {
 pub(crate) enum Marker {
     /// Has the debug tags of its origin. No effect moves past it.
     SequencePoint,
+    /// From here on the label is that of this register, or of none. It is not an operand, and
+    /// keeps nothing alive. Gone after allocation.
+    Assign { label: ValueLabel, reg: Option<Reg> },
+    /// Reads the register.
+    Keep(Reg),
 }
 
 /// How a block ends.
@@ -212,7 +222,7 @@ impl<T: Target> Op<T> {
             Self::Constant { dst, .. } | Self::Symbol { dst, .. } | Self::Get { dst, .. } => {
                 visitor.write(dst)
             }
-            Self::SetPinned { src } => visitor.read(src),
+            Self::SetPinned { src } | Self::Marker(Marker::Keep(src)) => visitor.read(src),
             Self::Marker(_) => {}
             Self::Move { dst, src } | Self::Extend { dst, src, .. } => {
                 visitor.read(src);
@@ -365,6 +375,9 @@ impl<T: Target> Code<T> {
             block.params.iter_mut().for_each(&mut rename);
             for inst in &mut block.insts {
                 inst.op.operands(&mut |reg: &mut Reg, _| rename(reg));
+                if let Op::Marker(Marker::Assign { reg: Some(reg), .. }) = &mut inst.op {
+                    rename(reg);
+                }
             }
             block.exit.operands(&mut |reg: &mut Reg, _| rename(reg));
             if let Exit::Jump(args) = &mut block.exit {

@@ -7,6 +7,7 @@ use cranelift_codegen::{CodegenError, CompiledCode};
 
 use super::buffer::package;
 use super::code::{Block, Exit};
+use super::labels;
 use super::{Assembly, Code, Condition, Frame, Label, Marker, Op, Target};
 
 /// The most that `bb_padding_log2_minus_one`, a setting for testing long branches, adds in all.
@@ -34,6 +35,9 @@ pub(crate) fn emit<T: Target>(
     }
 
     let mut asm = Assembly::new(code.blocks.len(), 4 * code.num_regs);
+    // With labelled values to describe, the start of each instruction and the end of its block.
+    let mut boundaries =
+        vec![Vec::new(); if code.locations.is_empty() { 0 } else { code.blocks.len() }];
     for (position, &index) in layout.iter().enumerate() {
         let block = &code.blocks[index as usize];
         asm.bind(Label(index));
@@ -43,7 +47,15 @@ pub(crate) fn emit<T: Target>(
         if is_table_target[index as usize] {
             target.emit_landing(&mut asm);
         }
+        let mut boundary = |asm: &mut Assembly<T::Span>| {
+            if let Some(boundaries) = boundaries.get_mut(index as usize) {
+                let label = asm.label();
+                asm.bind(label);
+                boundaries.push(label);
+            }
+        };
         for inst in &block.insts {
+            boundary(&mut asm);
             asm.source(loc(inst.origin));
             if let Op::Marker(Marker::SequencePoint) = inst.op {
                 asm.debug_tags(inst.origin);
@@ -52,13 +64,18 @@ pub(crate) fn emit<T: Target>(
         }
         asm.source(loc(block.exit_origin));
         let next = layout.get(position + 1).copied().filter(|_| padding.is_empty());
+        boundary(&mut asm);
         emit_exit(target, &mut asm, frame, block, next);
+        boundary(&mut asm);
         asm.put(&padding);
     }
     let mut assembled = asm.finish(|asm| target.emit_trap(asm))?;
 
     let starts = std::mem::take(&mut assembled.labels);
     let mut compiled = package(isa, func, frame, assembled);
+    compiled.value_labels_ranges = labels::ranges(&code.locations, frame, |block, inst| {
+        boundaries[block as usize].get(inst as usize).map(|label| starts[label.0 as usize])
+    });
     if isa.flags().machine_code_cfg_info() {
         for &index in layout {
             let from = starts[index as usize];

@@ -11,6 +11,7 @@ mod extends;
 mod flags;
 mod frame;
 mod guards;
+mod labels;
 mod layout;
 mod lower;
 mod memory;

@@ -113,6 +113,7 @@ impl<T: Target> Lowering<'_, T> {
     pub(super) fn lower_return(&mut self) {
         let func = self.func;
         let assignment = self.convention(&func.signature).assign(&func.signature);
+        self.keep_vmctx();
         let pointer = func.special_param(ArgumentPurpose::StructReturn);
         let values = pointer.as_slice().iter().chain(func.dfg.inst_args(self.root));
         let regs = self.outgoing(returns_of(&func.signature), values);

@@ -8,6 +8,7 @@ mod arguments;
 mod calls;
 mod edges;
 mod environment;
+mod labels;
 mod loads;
 mod terms;
 mod values;
@@ -76,7 +77,9 @@ pub(crate) fn lower<T: Target>(
         outgoing_bytes: 0,
         spill_bytes: 0,
         has_vectors: func.dfg.values().any(|value| fills_vector(func.dfg.value_type(value))),
+        has_labels: func.dfg.values_labels.is_some(),
         written: PRegSet::empty(),
+        locations: Vec::new(),
     };
     let mut cx = Lowering {
         target,
@@ -117,11 +120,13 @@ impl<T: Target> Lowering<'_, T> {
         self.block = block;
         self.loads.enter(func, block);
         for inst in func.layout.block_insts(block).rev() {
+            self.assign_labels(func.dfg.inst_results(inst));
             if self.is_needed(inst) {
                 self.root = inst;
                 self.emit_backwards(Self::lower_root).ok_or_else(|| self.no_rule())?;
             }
         }
+        self.assign_labels(func.dfg.block_params(block));
         let index = self.block_index[block] as usize;
         if index == 0 {
             self.loads.start_root();
