@@ -2,9 +2,15 @@
 
 mod atomics;
 mod compiled_code;
+mod debugging;
 mod determinism;
 mod fallback;
 mod modules;
+mod objects;
+mod support;
+
+use std::fs;
+use std::process::Command;
 
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
@@ -33,3 +39,22 @@ fn compile(text: &str, isa: &dyn TargetIsa) -> (Context, Compiled) {
     let compiled = strict().compile(&mut ctx, isa).unwrap();
     (ctx, compiled)
 }
+
+/// Builds `main.c` and `code.o` into `a.out` with a script in which `$CC` is the compiler, and runs
+/// it. Returns what it prints.
+fn run_with_c(arch: Arch, main: &str, object: &[u8], build: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("main.c"), main).unwrap();
+    fs::write(folder.path().join("code.o"), object).unwrap();
+    let emulator = match arch.is_host() {
+        true => String::new(),
+        false => format!("qemu-{arch} -L /usr/{arch}-linux-gnu"),
+    };
+    let script = format!("CC={arch}-linux-gnu-gcc; {build} && {emulator} ./a.out");
+    let output = Command::new("sh").args(["-c", &script]).current_dir(&folder).output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{script}: {}\n{errors}", output.status);
+    String::from_utf8(output.stdout).unwrap()
+}
+
+const LINK_STATICALLY: &str = "$CC -static main.c code.o";

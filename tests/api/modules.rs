@@ -1,14 +1,11 @@
 //! `define_function` with Cranelift's own modules, beside functions that stock defines.
 
-use std::fs;
-use std::process::Command;
-
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Linkage, Module, ModuleError, default_libcall_names};
 use cranelift_object::{ObjectBuilder, ObjectModule};
 use extfold_harness::Arch;
 
-use crate::{context, strict};
+use crate::{LINK_STATICALLY, context, run_with_c, strict};
 
 /// Enough of both classes that some go on the stack on both targets.
 const TYPES: [&str; 4] = ["i8 sext", "f64", "i32", "f32"];
@@ -97,9 +94,7 @@ fn ours_and_stock_call_each_other_in_a_jit() {
 
 #[test]
 fn an_object_links_with_c_and_runs() {
-    let folder = tempfile::tempdir().unwrap();
     let main = format!("long entry(long); int main(void) {{ return entry(3) != {EXPECTED}; }}");
-    fs::write(folder.path().join("main.c"), main).unwrap();
     for arch in Arch::ALL {
         for ours in [0b101, 0b010] {
             let isa = arch.isa(&["opt_level=speed"]).unwrap();
@@ -107,13 +102,7 @@ fn an_object_links_with_c_and_runs() {
                 ObjectBuilder::new(isa, "chain", default_libcall_names()).unwrap(),
             );
             define_chain(&mut module, "system_v", ours);
-            fs::write(folder.path().join("chain.o"), module.finish().emit().unwrap()).unwrap();
-
-            let emulator = if arch.is_host() { String::new() } else { format!("qemu-{arch}") };
-            let script =
-                format!("{arch}-linux-gnu-gcc -static main.c chain.o && {emulator} ./a.out");
-            let status = Command::new("sh").args(["-c", &script]).current_dir(&folder).status();
-            assert!(status.unwrap().success(), "{arch}, ours = {ours:03b}");
+            run_with_c(arch, &main, &module.finish().emit().unwrap(), LINK_STATICALLY);
         }
     }
 }

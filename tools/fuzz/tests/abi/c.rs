@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::AbiParam;
 
-use crate::signature::{Convention, Row, Test, c_type, is_narrow, is_signed};
+use crate::signature::{Convention, Row, Test, agrees_with_c, c_type, is_narrow, is_signed};
 
 fn each(params: &[AbiParam], separator: &str, text: impl Fn(usize, &AbiParam) -> String) -> String {
     Vec::from_iter(params.iter().enumerate().map(|(slot, param)| text(slot, param))).join(separator)
@@ -28,6 +28,9 @@ pub fn layout(test: &Test, number: usize) -> String {
 pub fn functions(test: &Test, number: usize, convention: &Convention) -> Option<String> {
     let attribute = convention.c_attribute?;
     let (params, returns) = (&test.signature.params, &test.signature.returns);
+    if !params.iter().chain(returns).all(|param| agrees_with_c(param, convention.call_conv)) {
+        return None;
+    }
     let (result, assign, finish) = match &returns[..] {
         [] => ("void".into(), String::new(), ""),
         [only] => (c_type(only), format!("{} result0 = ", c_type(only)), "return result0;"),

@@ -11,22 +11,53 @@ use extfold_harness::DATA_ADDRESS;
 
 use crate::signature::{Row, Test, is_narrow, is_signed};
 
-/// `void caller(callee)`.
-pub fn caller(test: &Test, reads_whole: bool) -> Function {
+/// `void caller(callee)`. `relay` is the address of the test's relay, if it has one.
+pub fn caller(test: &Test, reads_whole: bool, relay: Option<u64>) -> Function {
     let mut own = Signature::new(CallConv::SystemV);
     own.params.push(AbiParam::new(I64));
-    let mut signature = test.signature.clone();
-    widen(&mut signature.returns, reads_whole);
     build(own, test, |at, params| {
         let kept = send(at, Row::CallerKeeps, &test.caller_keeps);
-        let args = send(at, Row::Arguments, &test.signature.params);
+        let (signature, callee, args) = match test.relay.as_ref().zip(relay) {
+            Some((unread, address)) => {
+                let mut args = send(at, Row::Arguments, unread);
+                args.push(params[0]);
+                (
+                    relay_signature(test, unread, reads_whole),
+                    at.ins().iconst(I64, address as i64),
+                    args,
+                )
+            }
+            None => {
+                let args = send(at, Row::Arguments, &test.signature.params);
+                (as_called(test, reads_whole), params[0], args)
+            }
+        };
         let signature = at.func.import_signature(signature);
-        let call = at.ins().call_indirect(signature, params[0], &args);
+        let call = at.ins().call_indirect(signature, callee, &args);
         let results = at.func.dfg.inst_results(call).to_vec();
         receive(at, Row::Results, &test.signature.returns, &results);
         receive(at, Row::CallerKeeps, &test.caller_keeps, &kept);
-        Vec::new()
+        at.ins().return_(&[]);
     })
+}
+
+fn as_called(test: &Test, reads_whole: bool) -> Signature {
+    let mut signature = test.signature.clone();
+    widen(&mut signature.returns, reads_whole);
+    signature
+}
+
+fn relay_signature(test: &Test, unread: &[AbiParam], reads_whole: bool) -> Signature {
+    Signature { params: [unread, &[AbiParam::new(I64)]].concat(), ..as_called(test, reads_whole) }
+}
+
+/// Makes the test's call as a tail call, to the address in its last parameter.
+pub fn relay(test: &Test, reads_whole: bool) -> Option<Function> {
+    Some(build(relay_signature(test, test.relay.as_ref()?, reads_whole), test, |at, params| {
+        let args = send(at, Row::Arguments, &test.signature.params);
+        let signature = at.func.import_signature(as_called(test, reads_whole));
+        at.ins().return_call_indirect(signature, params[params.len() - 1], &args);
+    }))
 }
 
 pub fn callee(test: &Test, reads_whole: bool) -> Function {
@@ -41,7 +72,8 @@ pub fn callee(test: &Test, reads_whole: bool) -> Function {
         }
         receive(at, Row::Arguments, &test.signature.params, params);
         receive(at, Row::CalleeKeeps, &test.callee_keeps, &kept);
-        send(at, Row::Results, &test.signature.returns)
+        let results = send(at, Row::Results, &test.signature.returns);
+        at.ins().return_(&results);
     })
 }
 
@@ -56,7 +88,7 @@ fn widen(params: &mut [AbiParam], reads_whole: bool) {
 fn build(
     signature: Signature,
     test: &Test,
-    body: impl FnOnce(&mut FuncCursor, &[Value]) -> Vec<Value>,
+    body: impl FnOnce(&mut FuncCursor, &[Value]),
 ) -> Function {
     let mut func = Function::new();
     let entry = func.dfg.make_block();
@@ -78,8 +110,7 @@ fn build(
             at.ins().store(MemFlagsData::new(), address, address, 0);
         }
     }
-    let results = body(&mut at, &params);
-    at.ins().return_(&results);
+    body(&mut at, &params);
     func
 }
 

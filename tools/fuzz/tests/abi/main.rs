@@ -87,8 +87,10 @@ fn run(arch: Arch, convention: &Convention, rng: &mut Rng) {
                 // Stock's side takes an extended value as a whole register, to see that it was extended.
                 let reads_whole =
                     compiler == Compiler::Stock && convention.extends_on.contains(&arch);
+                let relay = clif::relay(&test, reads_whole);
+                let relay = relay.map(|func| image.add(func, compiler, &*isa));
                 let functions =
-                    [clif::caller(&test, reads_whole), clif::callee(&test, reads_whole)];
+                    [clif::caller(&test, reads_whole, relay), clif::callee(&test, reads_whole)];
                 (name, functions.map(|func| format!("{:#x}", image.add(func, compiler, &*isa))))
             }),
         );

@@ -1,7 +1,9 @@
 //! The conventions and types under test, and the signatures made of them.
 
-use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
-use cranelift_codegen::ir::{AbiParam, ArgumentExtension, Signature, Type};
+use cranelift_codegen::ir::types::{
+    F16, F32, F64, F128, I8, I8X2, I8X8, I16, I16X2, I32, I32X4, I64, I128,
+};
+use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature, Type};
 use cranelift_codegen::isa::CallConv;
 use extfold_harness::Arch;
 use fastrand::Rng;
@@ -28,6 +30,31 @@ pub const CONVENTIONS: &[Convention] = &[
         extends_on: &[Arch::X86_64],
         c_attribute: None,
     },
+    Convention {
+        call_conv: CallConv::Tail,
+        targets: &Arch::ALL,
+        extends_on: &[Arch::X86_64],
+        c_attribute: None,
+    },
+    Convention {
+        call_conv: CallConv::PreserveAll,
+        targets: &Arch::ALL,
+        extends_on: &[Arch::X86_64],
+        c_attribute: None,
+    },
+    Convention {
+        call_conv: CallConv::WindowsFastcall,
+        targets: &[Arch::X86_64],
+        extends_on: &[Arch::X86_64],
+        c_attribute: Some("__attribute__((ms_abi))"),
+    },
+    // It does extend, but on its packed stack a whole register would lie elsewhere.
+    Convention {
+        call_conv: CallConv::AppleAarch64,
+        targets: &[Arch::Aarch64],
+        extends_on: &[],
+        c_attribute: None,
+    },
 ];
 
 /// Each type, and its name in C. An integer's is that of the signed type.
@@ -38,7 +65,25 @@ const TYPES: &[(Type, &str)] = &[
     (I64, "int64_t"),
     (F32, "float"),
     (F64, "double"),
+    (I32X4, "vector16"),
+    (F16, "_Float16"),
+    (F128, "_Float128"),
+    (I128, "__int128"),
+    (I8X8, "vector8"),
+    (I16X2, "vector4"),
+    (I8X2, "vector2"),
 ];
+
+/// Whether GCC passes the parameter as Cranelift does. They differ on vectors of less than 8 bytes,
+/// on an i128 that finds only one register, and on what Microsoft's convention does not define.
+pub fn agrees_with_c(param: &AbiParam, call_conv: CallConv) -> bool {
+    param.purpose == ArgumentPurpose::Normal
+        && match param.value_type {
+            I128 | I16X2 | I8X2 => false,
+            F16 | F128 | I8X8 => call_conv != CallConv::WindowsFastcall,
+            _ => true,
+        }
+}
 
 pub fn c_type(param: &AbiParam) -> String {
     let (ty, name) = *TYPES.iter().find(|(ty, _)| *ty == param.value_type).unwrap();
@@ -89,15 +134,18 @@ pub struct Test {
     pub slot_bytes: u32,
     /// Whether the callee calls the hook. If not, it may be a leaf without a frame.
     pub unwinds: bool,
+    /// The parameters of a function that the caller calls instead, and that makes a tail call.
+    pub relay: Option<Vec<AbiParam>>,
 }
 
 impl Test {
     pub fn generate(rng: &mut Rng, arch: Arch, convention: &Convention) -> Self {
+        // Half of the tests keep to the first types, which C is more likely to share.
+        let known = if rng.bool() { TYPES.len() } else { rng.usize(6..=9) };
         let mut values = |most: &[usize]| {
             // With few types, one class of registers runs out before the other.
             let count = most[rng.usize(..most.len())];
-            let types =
-                Vec::from_iter((0..rng.usize(1..=8)).map(|_| TYPES[rng.usize(..TYPES.len())].0));
+            let types = Vec::from_iter((0..rng.usize(1..=8)).map(|_| TYPES[rng.usize(..known)].0));
             Vec::from_iter((0..rng.usize(count / 2..=count)).map(|_| {
                 let param = AbiParam::new(types[rng.usize(..types.len())]);
                 if is_narrow(param.value_type) {
@@ -111,11 +159,30 @@ impl Test {
         signature.params = values(&[2, 10, 20, 40]);
         signature.returns = values(&[1, 2, 2, 4, 24]);
         let (caller_keeps, callee_keeps) = (values(&[0, 4, 12, 48]), values(&[0, 4, 12, 48]));
+        let relay = values(&[0, 10, 40]);
+
+        let call_conv = convention.call_conv;
+        let relay = (call_conv == CallConv::Tail && rng.bool()).then_some(relay);
+        if call_conv == CallConv::PreserveAll {
+            signature.returns.clear();
+        } else if call_conv != CallConv::Tail && rng.u32(..10) == 0 {
+            let pointer = AbiParam::special(I64, ArgumentPurpose::StructReturn);
+            signature.params.insert(rng.usize(..=signature.params.len()), pointer);
+            signature.returns.clear();
+        }
+
+        // Stock Cranelift insists on these two settings for such types, and for tail calls.
+        let mut all = signature.params.iter().chain(&signature.returns);
+        let is_unusual = all.any(|param| matches!(param.value_type, I128 | F16 | F128));
         let flags = vec![
+            format!("enable_llvm_abi_extensions={}", is_unusual || rng.bool()),
+            format!("preserve_frame_pointers={}", relay.is_some() || rng.bool()),
             "enable_multi_ret_implicit_sret".into(),
             format!("opt_level={}", if rng.bool() { "none" } else { "speed" }),
-            format!("preserve_frame_pointers={}", rng.bool()),
-            format!("enable_llvm_abi_extensions={}", arch == Arch::X86_64 && rng.bool()),
+            format!("enable_pinned_reg={}", rng.u32(..4) == 0),
+            format!("enable_compact_unwind_abi={}", arch == Arch::Aarch64 && rng.bool()),
+            format!("enable_probestack={}", rng.u32(..4) == 0),
+            "probestack_strategy=inline".into(),
         ];
         let slot_bytes = [0, 0, 0, 8, 600, 70_000][rng.usize(..6)];
         Self {
@@ -125,6 +192,7 @@ impl Test {
             callee_keeps,
             slot_bytes,
             unwinds: rng.u32(..3) != 0,
+            relay,
         }
     }
 }
