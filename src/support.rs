@@ -1,16 +1,15 @@
 //! Decides, before anything is changed, whether a function needs stock Cranelift.
 //!
-//! Whatever opcode, type, convention or setting the backend does not honour is named here. Nothing
-//! is ignored.
+//! That is so for what `docs/support.md` lists, and for what stock Cranelift cannot compile either,
+//! which it is left to refuse in its own words. Nothing is ignored.
 
 mod wide;
 
-use cranelift_codegen::ir::types::{I64, I128};
+use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Inst, Opcode, Signature, Type};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 
 use crate::Fallback;
-use crate::clif::is_word;
 use crate::machine::{Convention, StackLimit, Target};
 
 pub(crate) fn check<T: Target>(
@@ -60,7 +59,6 @@ impl<T: Target> Support<'_, T> {
         )
     }
 
-    /// Apart from `winch`, stock Cranelift refuses these too, in its own words.
     fn signature(&self, signature: &Signature) -> Result<Convention, String> {
         let call_conv = signature.call_conv;
         let Some(convention) = self.target.convention(call_conv) else {
@@ -90,7 +88,15 @@ impl<T: Target> Support<'_, T> {
         use Opcode::*;
         let (dfg, flags) = (&self.func.dfg, self.isa.flags());
         let op = dfg.insts[inst].opcode();
-        if !is_lowered(op) && !is_for_vectors(op) {
+        if matches!(
+            op,
+            TryCall
+                | TryCallIndirect
+                | GetExceptionHandlerAddress
+                | StackSwitch
+                | DynamicStackAddr
+                | ExtractVector
+        ) {
             return Err(format!("the opcode `{op}`"));
         }
         for &result in dfg.inst_results(inst) {
@@ -108,9 +114,9 @@ impl<T: Target> Support<'_, T> {
             op == TlsValue && self.target.thread_local(flags.tls_model()).is_none(),
             "this `tls_model`",
         )?;
-        let may_call_libm =
+        let may_call_runtime =
             matches!(op, Ceil | Floor | Trunc | Nearest | Fma | Shuffle | Swizzle | X86Pshufb);
-        if copies_struct || may_call_libm && T::CALLS_LIBM {
+        if copies_struct || may_call_runtime && T::CALLS_LIBM {
             self.signature(&Signature::new(CallConv::for_libcall(
                 flags,
                 self.isa.default_call_conv(),
@@ -125,54 +131,6 @@ fn is_struct(param: &AbiParam) -> bool {
 }
 
 fn check_type(ty: Type) -> Verdict {
-    if ty.is_vector() && ty.bits() <= 128 {
-        return Ok(());
-    }
-    if is_word(ty) || ty == I128 || ty.is_float() {
-        Ok(())
-    } else {
-        Err(format!("the type `{ty}`"))
-    }
-}
-
-#[rustfmt::skip]
-fn is_lowered(op: Opcode) -> bool {
-    use Opcode::*;
-    matches!(
-        op,
-        Jump | Brif | BrTable | Return | Call | CallIndirect | FuncAddr | SymbolValue | StackAddr
-        | ReturnCall | ReturnCallIndirect | TlsValue | GetPinnedReg | SetPinnedReg | SequencePoint
-        | GetFramePointer | GetStackPointer | GetReturnAddress
-        | Debugtrap | Trap | Trapz | Trapnz | Nop
-        | Load | Uload8 | Sload8 | Uload16 | Sload16 | Uload32 | Sload32
-        | Store | Istore8 | Istore16 | Istore32
-        | AtomicLoad | AtomicStore | AtomicRmw | AtomicCas | Fence | Iconcat | Isplit
-        | Iconst | F16const | F32const | F64const | F128const
-        | Select | SelectSpectreGuard | Bitselect | Icmp | Fcmp | Bmask
-        | Iadd | Isub | Ineg | Iabs | Imul | Umulhi | Smulhi | Udiv | Sdiv | Urem | Srem
-        | Smin | Umin | Smax | Umax
-        | UaddOverflow | SaddOverflow | UsubOverflow | SsubOverflow | UmulOverflow | SmulOverflow
-        | UaddOverflowTrap | UaddOverflowCin | SaddOverflowCin | UsubOverflowBin | SsubOverflowBin
-        | Band | Bor | Bxor | Bnot | Rotl | Rotr | Ishl | Ushr | Sshr
-        | Bitrev | Clz | Cls | Ctz | Bswap | Popcnt
-        | Fadd | Fsub | Fmul | Fdiv | Sqrt | Fma | Fneg | Fabs | Fcopysign | Fmin | Fmax
-        | Ceil | Floor | Trunc | Nearest
-        | Bitcast | Ireduce | Uextend | Sextend | Fpromote | Fdemote
-        | FcvtToUint | FcvtToSint | FcvtToUintSat | FcvtToSintSat | FcvtFromUint | FcvtFromSint
-    )
-}
-
-#[rustfmt::skip]
-fn is_for_vectors(op: Opcode) -> bool {
-    use Opcode::*;
-    matches!(
-        op,
-        Vconst | Splat | ScalarToVector | Insertlane | Extractlane | Shuffle | Swizzle
-        | Uload8x8 | Sload8x8 | Uload16x4 | Sload16x4 | Uload32x2 | Sload32x2
-        | VanyTrue | VallTrue | VhighBits
-        | AvgRound | UaddSat | SaddSat | UsubSat | SsubSat | SqmulRoundSat | IaddPairwise
-        | SwidenLow | SwidenHigh | UwidenLow | UwidenHigh | Snarrow | Unarrow | Uunarrow
-        | Fvdemote | FvpromoteLow
-        | Blendv | X86Pshufb | X86Pmulhrsw | X86Pmaddubsw | X86Cvtt2dq
-    )
+    let fits = !ty.is_dynamic_vector() && ty.bits() <= 128;
+    if fits { Ok(()) } else { Err(format!("the type `{ty}`")) }
 }

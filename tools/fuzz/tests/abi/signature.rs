@@ -171,6 +171,13 @@ impl Test {
             signature.returns.clear();
         }
 
+        // Stock's caller stores a whole word for an extended argument, even in a packed slot. At the
+        // end of the arguments that would overwrite its own frame.
+        let extends = |param: &AbiParam| param.extension != ArgumentExtension::None;
+        if call_conv == CallConv::AppleAarch64 && signature.params.iter().any(extends) {
+            signature.params.push(AbiParam::new(I64));
+        }
+
         // Stock Cranelift insists on these two settings for such types, and for tail calls.
         let mut all = signature.params.iter().chain(&signature.returns);
         let is_unusual = all.any(|param| matches!(param.value_type, I128 | F16 | F128));
