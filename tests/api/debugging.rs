@@ -6,8 +6,18 @@ use cranelift_codegen::ir::{Value, ValueLabel, ValueLabelAssignments, ValueLabel
 use cranelift_codegen::{Context, LabelValueLoc};
 use cranelift_module::{Linkage, Module, default_libcall_names};
 use cranelift_object::{ObjectBuilder, ObjectModule};
+use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
 
-use crate::{LINK_STATICALLY, compile, context, isas, run_with_c, strict};
+use crate::{LINK_STATICALLY, compile, context, filetests, isas, run_with_c, strict};
+
+/// Takes pairs of a value's number and a label's.
+fn label(ctx: &mut Context, labelled: impl Iterator<Item = (usize, usize)>) {
+    let labels = labelled.map(|(value, label)| {
+        let start = ValueLabelStart { from: Default::default(), label: ValueLabel::new(label) };
+        (Value::new(value), ValueLabelAssignments::Starts(vec![start]))
+    });
+    ctx.func.dfg.values_labels = Some(labels.collect());
+}
 
 /// More than either target has callee-saved registers.
 const LOADED: usize = 14;
@@ -41,11 +51,7 @@ fn labelled_loop() -> Context {
         }}"
     ));
     let labelled = [(4, 0), (6, 0)].into_iter().chain((1..=LOADED).map(|n| (200 + n, n)));
-    let labels = labelled.map(|(value, label)| {
-        let start = ValueLabelStart { from: Default::default(), label: ValueLabel::new(label) };
-        (Value::new(value), ValueLabelAssignments::Starts(vec![start]))
-    });
-    ctx.func.dfg.values_labels = Some(labels.collect());
+    label(&mut ctx, labelled);
     ctx
 }
 
@@ -97,7 +103,6 @@ fn a_debugger_finds_each_labelled_value_in_its_register_or_slot() {
         let in_call = compiled.code.buffer.call_sites().next().unwrap().ret_addr - 1;
         let table = String::from_iter((0..=LOADED).map(|label| {
             let ranges = &compiled.code.value_labels_ranges[&ValueLabel::new(label)];
-            assert!(ranges.windows(2).all(|pair| pair[0].end <= pair[1].start), "{ranges:?}");
             let range = ranges.iter().find(|range| (range.start..range.end).contains(&in_call));
             match range.unwrap_or_else(|| panic!("{isa}: label {label} is only in {ranges:?}")).loc
             {
@@ -117,6 +122,27 @@ fn a_debugger_finds_each_labelled_value_in_its_register_or_slot() {
             "{isa}"
         );
     }
+}
+
+/// Few labels among all the values, so that each is assigned again and again.
+#[test]
+fn the_ranges_of_a_label_are_in_order_and_within_the_code() {
+    let mut seen = 0;
+    for text in filetests() {
+        let file = parse_test(&text, ParseOptions::default()).unwrap();
+        let IsaSpec::Some(isas) = &file.isa_spec else { continue };
+        for ((func, _), isa) in file.functions.iter().zip(isas.iter().cycle()) {
+            let mut ctx = Context::for_function(func.clone());
+            label(&mut ctx, func.dfg.values().map(|value| (value.index(), value.index() % 5)));
+            let code = extfold::compile(&mut ctx, &**isa).unwrap().code;
+            for ranges in code.value_labels_ranges.values() {
+                let ends = ranges.iter().flat_map(|range| [range.start, range.end]);
+                assert!(ends.chain([code.buffer.total_size()]).is_sorted(), "{ranges:?}\n{func}");
+                seen += ranges.len();
+            }
+        }
+    }
+    assert!(seen > 1000, "{seen}");
 }
 
 const TAGGED: &str = "

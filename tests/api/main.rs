@@ -10,6 +10,7 @@ mod objects;
 mod support;
 
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cranelift_codegen::Context;
@@ -58,3 +59,13 @@ fn run_with_c(arch: Arch, main: &str, object: &[u8], build: &str) -> String {
 }
 
 const LINK_STATICALLY: &str = "$CC -static main.c code.o";
+
+/// The text of each of the project's filetests.
+fn filetests() -> impl Iterator<Item = String> {
+    fn below(folder: &Path) -> Vec<PathBuf> {
+        let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        paths.flat_map(|path| if path.is_dir() { below(&path) } else { vec![path] }).collect()
+    }
+    let paths = below(&Path::new(env!("CARGO_MANIFEST_DIR")).join("filetests"));
+    paths.into_iter().map(|path| fs::read_to_string(path).unwrap())
+}

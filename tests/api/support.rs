@@ -1,8 +1,6 @@
 //! `docs/support.md` lists exactly what falls back.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
 
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, Opcode};
@@ -10,7 +8,7 @@ use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
 use extfold::Error;
 use extfold_harness::Arch;
 
-use crate::{context, strict};
+use crate::{context, filetests, strict};
 
 /// Cranelift defines these for x86-64 alone.
 const X86_ONLY: [Opcode; 5] = {
@@ -107,11 +105,6 @@ fn each_listed_feature_falls_back() {
     }
 }
 
-fn files_below(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
-}
-
 /// The evidence is a function of the filetests that has the opcode, and compiles in strict mode.
 #[test]
 fn every_other_opcode_is_compiled_on_both_targets() {
@@ -123,8 +116,7 @@ fn every_other_opcode_is_compiled_on_both_targets() {
         unseen.extend(Arch::ALL.into_iter().filter(exists).map(|arch| name(arch, op)));
     }
 
-    for path in files_below(&Path::new(env!("CARGO_MANIFEST_DIR")).join("filetests")) {
-        let text = fs::read_to_string(path).unwrap();
+    for text in filetests() {
         let file = parse_test(&text, ParseOptions::default()).unwrap();
         let IsaSpec::Some(isas) = &file.isa_spec else { continue };
         for isa in isas {
