@@ -1,0 +1,40 @@
+//! Compiles a module ahead of time, for a fixed CPU, so that figures do not depend on the host.
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use wasmtime::{Config, Engine};
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Target {
+    /// With AVX2 and BMI2, as Haswell has them.
+    #[value(name = "x86_64")]
+    X86_64,
+    Aarch64,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::X86_64 => "x86_64",
+            Self::Aarch64 => "aarch64",
+        })
+    }
+}
+
+/// The `.cwasm` image of the module in `file`.
+pub fn precompile(file: &Path, target: Target) -> Result<Vec<u8>> {
+    let mut config = Config::new();
+    config.target(&format!("{target}-unknown-linux-gnu"))?;
+    if let Target::X86_64 = target {
+        // SAFETY: Wasmtime checks the host's features before it loads the image.
+        unsafe { config.cranelift_flag_enable("haswell") };
+    }
+    let image = Engine::new(&config)?.precompile_module(&read(file)?);
+    image.map_err(anyhow::Error::from).with_context(|| format!("cannot compile {}", file.display()))
+}
+
+pub fn read(file: &Path) -> Result<Vec<u8>> {
+    std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))
+}

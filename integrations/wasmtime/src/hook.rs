@@ -1,0 +1,122 @@
+//! What Wasmtime calls in place of `Context::compile`.
+//!
+//! The hook is one for the whole process, so [`with`] says which backend it stands for. Wasmtime is
+//! built without parallel compilation: it compiles on the thread that asks it to.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+use std::time::Duration;
+
+use extfold::cranelift_codegen::ir::Function;
+use extfold::cranelift_codegen::isa::TargetIsa;
+use extfold::cranelift_codegen::{CompiledCode, Context};
+
+use crate::usage::cpu_time;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Backend {
+    Extfold,
+    Cranelift,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Extfold => "extfold",
+            Self::Cranelift => "cranelift",
+        })
+    }
+}
+
+/// What went through the hook.
+#[derive(Default)]
+pub struct Tally {
+    /// Wasm functions, without trampolines.
+    pub functions: usize,
+    /// How many of those fell back, for each reason.
+    pub fallbacks: BTreeMap<String, usize>,
+    /// The size of all code, trampolines included, without padding.
+    pub bytes: usize,
+    /// CPU time in the backend alone, from unoptimized IR to machine code.
+    pub time: Duration,
+}
+
+struct State {
+    extfold: Option<extfold::Backend>,
+    tally: Tally,
+    clif: Option<String>,
+}
+
+thread_local!(static STATE: RefCell<Option<State>> = const { RefCell::new(None) });
+
+/// Runs `work`, with `backend` compiling whatever it has Wasmtime compile.
+pub fn with<R>(backend: Backend, work: impl FnOnce() -> R) -> (R, Tally) {
+    let extfold = (backend == Backend::Extfold).then(extfold::Backend::default);
+    let (result, state) = enter(State { extfold, tally: Tally::default(), clif: None }, work);
+    (result, state.tally)
+}
+
+/// Runs `work`, and returns the Wasm functions that it had compiled, as one CLIF file.
+pub fn record_clif<R>(work: impl FnOnce() -> R) -> (R, String) {
+    let state = State { extfold: None, tally: Tally::default(), clif: Some(String::new()) };
+    let (result, state) = enter(state, work);
+    (result, state.clif.unwrap_or_default())
+}
+
+fn enter<R>(state: State, work: impl FnOnce() -> R) -> (R, State) {
+    wasmtime_internal_cranelift::BACKEND.get_or_init(|| compile);
+    STATE.set(Some(state));
+    let result = work();
+    (result, STATE.take().expect("uses of the hook do not nest"))
+}
+
+fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<CompiledCode, String> {
+    STATE.with_borrow_mut(|state| {
+        let state = state.as_mut().ok_or("no backend was chosen on this thread")?;
+        let is_wasm = is_wasm_function(&ctx.func);
+        if let (Some(clif), true) = (&mut state.clif, is_wasm) {
+            write_clif(clif, &ctx.func, isa).map_err(|error| error.to_string())?;
+        }
+
+        let start = cpu_time();
+        let (code, fallback) = match &mut state.extfold {
+            Some(backend) => {
+                let compiled = backend.compile(ctx, isa).map_err(|error| error.to_string())?;
+                (compiled.code, compiled.report.fallback().map(|why| why.reason.clone()))
+            }
+            None => {
+                ctx.compile(isa, &mut Default::default())
+                    .map_err(|error| error.inner.to_string())?;
+                (ctx.take_compiled_code().expect("it has just been compiled"), None)
+            }
+        };
+        let tally = &mut state.tally;
+        tally.time += cpu_time() - start;
+        tally.bytes += code.code_buffer().len();
+        tally.functions += usize::from(is_wasm);
+        if let (Some(reason), true) = (fallback, is_wasm) {
+            *tally.fallbacks.entry(reason).or_default() += 1;
+        }
+        Ok(code)
+    })
+}
+
+/// Wasmtime names a core module's own functions `u0:N`, and its trampolines otherwise.
+fn is_wasm_function(func: &Function) -> bool {
+    func.name.get_user().is_some_and(|name| name.namespace == 0)
+}
+
+fn write_clif(clif: &mut String, func: &Function, isa: &dyn TargetIsa) -> fmt::Result {
+    if clif.is_empty() {
+        for flag in isa.flags().iter() {
+            writeln!(clif, "set {flag}")?;
+        }
+        write!(clif, "target {}", isa.triple().architecture)?;
+        for flag in isa.isa_flags().iter().filter(|flag| flag.as_bool() == Some(true)) {
+            write!(clif, " {}", flag.name)?;
+        }
+        writeln!(clif)?;
+    }
+    write!(clif, "\n{func}")
+}
