@@ -63,10 +63,17 @@ impl Log {
         }
     }
 
+    /// A rule has applied that is not to be reported as a fold, whatever its name.
+    pub fn applied(&mut self, rule: &'static str) {
+        if self.explains {
+            self.report.rules[usize::from(self.folds_before_lowering.is_some())].insert(rule);
+        }
+    }
+
     #[cold]
     fn record(&mut self, rule: &'static str, inst: Inst) {
         self.lowered.insert(inst, rule);
-        self.report.rules[usize::from(self.folds_before_lowering.is_some())].insert(rule);
+        self.applied(rule);
         if rule.starts_with("fold_") {
             self.cause.rule = rule;
             self.report.folds.push(Fold { rule, inst });

@@ -126,7 +126,7 @@ impl C<'_> {
     }
 
     fn lea(&mut self, &size: &Size, mode: Mode) -> Reg {
-        let mem = self.take_mode(&mode, Size::S8);
+        let mem = self.take_sum(&mode);
         self.emit_to(Int, |dst| X64Inst::Lea { size, dst, mem })
     }
 

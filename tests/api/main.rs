@@ -7,6 +7,7 @@ mod determinism;
 mod fallback;
 mod modules;
 mod objects;
+mod report;
 mod support;
 
 use std::fs;

@@ -195,6 +195,18 @@ impl<T: Target> Lowering<'_, T> {
         for rule in mode.rules() {
             self.fired(rule);
         }
+        self.ask_for_mode(mode, size)
+    }
+
+    /// The same for a sum that is no address, and so no fold of one.
+    pub fn take_sum(&mut self, mode: &Mode) -> Memory {
+        for rule in mode.rules() {
+            self.log.applied(rule);
+        }
+        self.ask_for_mode(mode, Size::S8)
+    }
+
+    fn ask_for_mode(&mut self, mode: &Mode, size: Size) -> Memory {
         let base = match mode.base {
             address::Base::None => Base::None,
             address::Base::Value(value) => Base::Reg(self.reg(value)),

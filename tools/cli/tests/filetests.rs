@@ -35,3 +35,25 @@ fn regressions_without_the_optimizer() {
     command.current_dir(FILETESTS).args(["test", "--strict", "--disable", "egraph", "regressions"]);
     assert!(command.status().unwrap().success());
 }
+
+/// What the folds compute must not depend on which of them apply.
+fn run_folds(flags: &[&str]) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_extfold"));
+    command.current_dir(FILETESTS).args(["test", "--strict", "--runs-only"]).args(flags);
+    let output = command.args(["folds", "pitfalls"]).output().unwrap();
+    assert!(output.status.success(), "{flags:?}\n{}", String::from_utf8_lossy(&output.stdout));
+}
+
+#[test]
+fn folds_under_stress() {
+    run_folds(&["--stress"]);
+    run_folds(&["--stress", "--disable", "egraph"]);
+}
+
+#[test]
+fn folds_without_each_pass() {
+    for pass in extfold::Pass::ALL {
+        run_folds(&["--disable", pass.name()]);
+    }
+    run_folds(&["--opt-level", "none"]);
+}

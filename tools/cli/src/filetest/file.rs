@@ -205,6 +205,11 @@ impl Tester<'_> {
                 }
             };
             self.tally.compiled += 1;
+            for (stage, rules) in
+                ["clif", target.arch.name()].into_iter().zip(compiled.report.rules())
+            {
+                self.tally.rules.extend(rules.iter().map(|&rule| (stage, rule)));
+            }
             if let Some(fallback) = compiled.report.fallback() {
                 let at = format!("[{label}] {}", definition.at(fallback.inst.map(Into::into)));
                 // Without the quoted instruction, equal causes add up in the summary.

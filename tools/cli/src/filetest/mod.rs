@@ -40,6 +40,9 @@ pub struct Arguments {
     /// The backend to compile with; stock Cranelift tells whether an expectation is right
     #[arg(long, value_enum, default_value = "extfold", requires = "runs_only")]
     backend: Compiler,
+    /// Write the names of the rules that applied, for the test of rule coverage
+    #[arg(long, hide = true, value_name = "FILE")]
+    list_rules: Option<PathBuf>,
     /// The CPU time after which a run line counts as hung
     #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = parse_seconds)]
     timeout: Duration,
@@ -83,6 +86,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         }
         print(&total.summary())
     })?;
+    if let Some(path) = &arguments.list_rules {
+        let lines = total.rules.iter().map(|(stage, rule)| format!("{stage} {rule}\n"));
+        fs::write(path, String::from_iter(lines))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
     Ok(if total.failed() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

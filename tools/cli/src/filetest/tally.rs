@@ -1,6 +1,6 @@
 //! Counts of what passed, failed, was skipped and fell back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 #[derive(Default)]
@@ -8,6 +8,8 @@ pub struct Tally {
     pub passed: usize,
     pub compiled: usize,
     pub blessed: bool,
+    /// Each rule that applied, after the architecture that it lowered for, or else `clif`.
+    pub rules: BTreeSet<(&'static str, &'static str)>,
     failed: usize,
     failures: Vec<String>,
     /// The number of skipped tests for each reason.
@@ -45,6 +47,7 @@ impl Tally {
         self.passed += other.passed;
         self.compiled += other.compiled;
         self.failed += other.failed;
+        self.rules.extend(other.rules);
         for (reason, tests) in other.skipped {
             self.skip(tests, reason);
         }

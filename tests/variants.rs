@@ -1,0 +1,306 @@
+//! Variants of the functions in `filetests/folds`: with operands swapped, at other widths, and
+//! stacked on each other. Each must do what stock Cranelift's code does, and fold as well as the
+//! functions that it came from.
+
+use std::fs;
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::{Function, Type};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::{CompiledCode, Context, settings, verify_function};
+use cranelift_reader::{RunCommand, parse_functions, parse_run_command};
+use extfold::{Backend, Options};
+use extfold_harness::{Arch, Call, Exit, Listing, Program};
+
+const FOLDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/filetests/folds");
+
+/// A function as text, and the arguments of its run lines.
+#[derive(Clone)]
+struct Case {
+    text: String,
+    func: Function,
+    calls: Vec<Vec<DataValue>>,
+}
+
+impl Case {
+    /// `None` if the text is not valid CLIF.
+    fn new(text: String, calls: Vec<Vec<DataValue>>) -> Option<Self> {
+        let func = parse_functions(&text).ok()?.pop()?;
+        verify_function(&func, &settings::Flags::new(settings::builder())).ok()?;
+        Some(Self { text, func, calls })
+    }
+
+    fn params(&self) -> Vec<Type> {
+        self.func.signature.params.iter().map(|param| param.value_type).collect()
+    }
+
+    fn uses_memory(&self) -> bool {
+        self.text.contains("load") || self.text.contains("store")
+    }
+}
+
+/// The functions that stand alone, less the big-endian ones, which stock cannot compile.
+fn cases() -> Vec<Case> {
+    let mut paths = Vec::from_iter(fs::read_dir(FOLDS).unwrap().map(|entry| entry.unwrap().path()));
+    paths.sort();
+    let mut cases = Vec::new();
+    for file in paths.iter().map(|path| fs::read_to_string(path).unwrap()) {
+        for rest in file.split("\nfunction ").skip(1) {
+            let (body, comments) = rest.split_once("\n}\n").unwrap();
+            if body.contains("fn0") || body.contains(" big ") {
+                continue;
+            }
+            let mut case = Case::new(format!("function {body}\n}}"), Vec::new()).unwrap();
+            for line in comments.lines().filter(|line| line.contains(": %")) {
+                let (Some(start), Some(end)) = (line.find('%'), line.find(')')) else { continue };
+                let command = format!("print: {}", &line[start..=end]);
+                if let Ok(Some(RunCommand::Print(call))) =
+                    parse_run_command(&command, &case.func.signature)
+                {
+                    case.calls.push(call.args);
+                }
+            }
+            // A function without results is called through another, which takes one more argument.
+            if case.calls.is_empty() {
+                let small = case.params().into_iter().skip(1).map(|ty| number(3, ty));
+                let pointer = DataValue::I64(extfold_harness::DATA_ADDRESS as i64 + 0x10a0);
+                case.calls.push([pointer].into_iter().chain(small).collect());
+            }
+            cases.push(case);
+        }
+    }
+    cases
+}
+
+/// The low bits of the number, as a value of the type.
+fn number(bits: i64, ty: Type) -> DataValue {
+    DataValue::read_from_slice_le(&bits.to_le_bytes(), ty)
+}
+
+fn swapped(case: &Case) -> Option<Case> {
+    const COMMUTATIVE: &str = "iadd imul band bor bxor smin smax umin umax smulhi umulhi";
+    let swap = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [result, "=", op, x, y, ..] if COMMUTATIVE.split(' ').any(|each| each == op) => {
+            format!("    {result} = {op} {y}, {}", x.trim_end_matches(','))
+        }
+        [result, "=", "icmp", cc, x, y] => {
+            let cc = cc.replace('l', "_").replace('g', "l").replace('_', "g");
+            format!("    {result} = icmp {cc} {y}, {}", x.trim_end_matches(','))
+        }
+        _ => line.into(),
+    };
+    let text = Vec::from_iter(case.text.lines().map(swap)).join("\n");
+    (text != case.text).then(|| Case::new(text, case.calls.clone()).unwrap())
+}
+
+/// With one type in place of another, if that is still valid.
+fn at_width(case: &Case, from: &str, to: &str) -> Option<Case> {
+    let text = Some(case.text.replace(from, to)).filter(|text| *text != case.text)?;
+    let mut variant = Case::new(text, Vec::new())?;
+    for args in &case.calls {
+        let resize = |(arg, ty): (&DataValue, Type)| match *arg {
+            DataValue::I8(value) => number(value.into(), ty),
+            DataValue::I16(value) => number(value.into(), ty),
+            DataValue::I32(value) => number(value.into(), ty),
+            _ => arg.clone(),
+        };
+        variant.calls.push(args.iter().zip(variant.params()).map(resize).collect());
+    }
+    Some(variant)
+}
+
+/// `outer`, with its last parameter computed by `inner`, which has one block and one result.
+fn stacked(inner: &Case, outer: &Case) -> Case {
+    let renamed = inner.text.replace(" v", " v900").replace("(v", "(v900");
+    let [_, inner_entry, body @ .., inner_return, _] = &Vec::from_iter(renamed.lines())[..] else {
+        unreachable!("a function has a block")
+    };
+    let [head, entry, rest @ ..] = &Vec::from_iter(outer.text.lines())[..] else { unreachable!() };
+    let params = |entry: &str| -> Vec<String> {
+        entry["block0(".len()..entry.len() - 2].split(", ").map(String::from).collect()
+    };
+    let mut all = params(entry);
+    let fed = all.pop().unwrap();
+    all.extend(params(inner_entry));
+    let types = Vec::from_iter(all.iter().map(|param| param.split_once(": ").unwrap().1));
+    let text = format!(
+        "function %stacked({}){}\nblock0({}):\n{}\n    {} -> {}\n{}",
+        types.join(", "),
+        head.split_once(')').unwrap().1,
+        all.join(", "),
+        body.join("\n"),
+        fed.split_once(':').unwrap().0,
+        inner_return.trim().trim_start_matches("return "),
+        rest.join("\n"),
+    );
+    let calls = outer
+        .calls
+        .iter()
+        .flat_map(|own| inner.calls.iter().map(|args| [&own[..own.len() - 1], args].concat()));
+    Case::new(text.clone(), calls.collect()).unwrap_or_else(|| panic!("invalid:\n{text}"))
+}
+
+fn by_extfold(case: &Case, isa: &dyn TargetIsa) -> CompiledCode {
+    let mut ctx = Context::for_function(case.func.clone());
+    Backend::new(Options::new().strict(true)).compile(&mut ctx, isa).unwrap().code
+}
+
+fn by_stock(case: &Case, isa: &dyn TargetIsa) -> CompiledCode {
+    let mut ctx = Context::for_function(case.func.clone());
+    ctx.compile(isa, &mut ControlPlane::default()).unwrap().clone()
+}
+
+/// The instructions that do work. Copies, which the allocator adds, and the frame are left out.
+fn work(arch: Arch, case: &Case, code: &CompiledCode) -> usize {
+    let is_work = |line: &&String| {
+        let (mnemonic, operands) = line.trim().split_once(' ').unwrap_or_default();
+        let copies = matches!(mnemonic, "mov" | "movq" | "movaps" | "vmovaps" | "movdqa");
+        let overhead = ["", ".byte", "ud2", "udf", "pushq", "popq"].contains(&mnemonic);
+        !(overhead || operands.contains("x29") || copies && !operands.contains(['(', '$', '#']))
+    };
+    Listing::new(arch, &case.func, code).unwrap().lines.iter().filter(is_work).count()
+}
+
+/// Checks each variant against stock's unoptimized code. Returns those whose work is more than
+/// `allowed`, which is given the variant's index and a measure of extfold's work on any case.
+fn check(
+    variants: &[Case],
+    allowed: impl Fn(usize, &dyn Fn(&Case) -> usize, &dyn Fn(&Case) -> usize) -> usize,
+) -> Vec<String> {
+    let mut worse = Vec::new();
+    for arch in Arch::ALL {
+        let fast = ["opt_level=speed", "enable_heap_access_spectre_mitigation=false"];
+        let (isa, plain) = (arch.isa(&fast).unwrap(), arch.isa(&["opt_level=none"]).unwrap());
+        let [mut ours, mut stock] = [&isa, &plain].map(|isa| Program::new(&**isa).unwrap());
+        let (mut calls, mut called) = (Vec::new(), Vec::new());
+        for (index, variant) in variants.iter().enumerate() {
+            let code = by_extfold(variant, &*isa);
+            let limit =
+                allowed(index, &|case| work(arch, case, &by_extfold(case, &*isa)), &|case| {
+                    work(arch, case, &by_stock(case, &*isa))
+                });
+            let count = work(arch, variant, &code);
+            if count > limit {
+                worse.push(format!("{arch}: {count} instructions for {limit}\n{}", variant.text));
+            }
+            let id = ours.add(&variant.func, code);
+            stock.add(&variant.func, by_stock(variant, &*plain));
+            calls.extend(variant.calls.iter().map(|args| Call::new(id, args.clone())));
+            called.extend(variant.calls.iter().map(|_| variant));
+        }
+
+        let outcomes = ours.run(&calls).unwrap().into_iter().zip(stock.run(&calls).unwrap());
+        let mut compared = 0;
+        for ((got, want), (call, variant)) in outcomes.zip(calls.iter().zip(called)) {
+            // An access that is marked `notrap` has left the buffer, so anything may happen.
+            if matches!(want.exit, Exit::Crashed(_)) {
+                continue;
+            }
+            compared += 1;
+            let [got, want] = [got, want].map(|each| (describe(&each.exit), each.writes));
+            assert_eq!(got, want, "{arch}, with {:?}\n{}", call.args, variant.text);
+        }
+        println!(
+            "{arch}: {} variants, {compared} of {} calls compared",
+            variants.len(),
+            calls.len()
+        );
+        assert!(2 * compared > calls.len(), "{arch}: most calls left the buffer");
+    }
+    worse
+}
+
+/// The payload of a NaN is left out, since arithmetic does not define it.
+fn describe(exit: &Exit) -> String {
+    match exit {
+        Exit::Returned(values) if matches!(values[..], [DataValue::F32(x)] if x.is_nan()) => {
+            "NaN".into()
+        }
+        Exit::Returned(values) if matches!(values[..], [DataValue::F64(x)] if x.is_nan()) => {
+            "NaN".into()
+        }
+        _ => exit.to_string(),
+    }
+}
+
+#[test]
+fn operands_swapped() {
+    let (originals, variants): (Vec<_>, Vec<_>) =
+        cases().into_iter().filter_map(|case| Some((case.clone(), swapped(&case)?))).unzip();
+    assert!(variants.len() > 300);
+    let worse = check(&variants, |index, ours, _| ours(&originals[index]));
+    assert!(worse.is_empty(), "{}", worse.join("\n"));
+}
+
+/// A fold may not hold at another width, so the bound is the more of the original's work and of
+/// stock's on the variant.
+#[test]
+fn other_widths() {
+    let (mut originals, mut variants) = (Vec::new(), Vec::new());
+    for case in cases() {
+        for (from, to) in [("i8", "i16"), ("i16", "i8"), ("i16", "i32"), ("i32", "i16")] {
+            if let Some(variant) = at_width(&case, from, to) {
+                originals.push(case.clone());
+                variants.push(variant);
+            }
+        }
+    }
+    assert!(variants.len() > 300);
+    let worse =
+        check(&variants, |index, ours, stock| ours(&originals[index]).max(stock(&variants[index])));
+    assert!(worse.is_empty(), "{}", worse.join("\n"));
+}
+
+#[test]
+fn folds_stacked() {
+    let cases = cases();
+    let is_pure = |case: &&Case| {
+        let one_result = case.func.signature.returns.len() == 1;
+        one_result && case.func.layout.blocks().count() == 1 && !case.uses_memory()
+    };
+    let (mut pairs, mut variants) = (Vec::new(), Vec::new());
+    for (index, outer) in cases.iter().enumerate() {
+        let params = outer.params();
+        let fits = |inner: &&Case| {
+            params.last() == Some(&inner.func.signature.returns[0].value_type)
+                && params.len() + inner.params().len() <= 7
+        };
+        let inners = Vec::from_iter(cases.iter().filter(is_pure).filter(fits));
+        // The first parameter of a function that uses memory is its pointer.
+        if !inners.is_empty() && (params.len() > 1 || !outer.uses_memory()) {
+            let inner = inners[index % inners.len()];
+            pairs.push([inner, outer]);
+            variants.push(stacked(inner, outer));
+        }
+    }
+    assert!(variants.len() > 300);
+    let worse = check(&variants, |index, ours, _| pairs[index].into_iter().map(ours).sum());
+    assert!(worse.is_empty(), "{}", worse.join("\n"));
+}
+
+/// A count is taken modulo the width of the index, whatever is loaded.
+#[test]
+fn every_shift_count_in_an_address() {
+    let mut variants = Vec::new();
+    for (ty, count) in
+        ["i8", "i16", "i32", "i64"].iter().flat_map(|ty| (0..128).map(move |k| (ty, k)))
+    {
+        let text = format!(
+            "function %f(i64, i64) -> {ty} {{
+block0(v0: i64, v1: i64):
+    v2 = iconst.i64 {count}
+    v3 = ishl v1, v2
+    v4 = iadd v0, v3
+    v5 = load.{ty} v4
+    return v5
+}}"
+        );
+        let base = (extfold_harness::DATA_ADDRESS as i64).wrapping_sub(3i64.wrapping_shl(count));
+        let case = Case::new(text, vec![vec![DataValue::I64(base), DataValue::I64(3)]]).unwrap();
+        variants.extend(swapped(&case));
+        variants.push(case);
+    }
+    let worse = check(&variants, |index, _, stock| stock(&variants[index]));
+    assert!(worse.is_empty(), "{}", worse.join("\n"));
+}
