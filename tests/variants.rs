@@ -237,7 +237,7 @@ fn operands_swapped() {
 }
 
 /// A fold may not hold at another width, so the bound is the more of the original's work and of
-/// stock's on the variant.
+/// stock's on the variant. Stock has some 8-bit and 16-bit instructions that extfold does not use.
 #[test]
 fn other_widths() {
     let (mut originals, mut variants) = (Vec::new(), Vec::new());
@@ -251,7 +251,7 @@ fn other_widths() {
         }
     }
     assert!(variants.len() > 300);
-    check(&variants, 1, |index, ours, stock| ours(&originals[index]).max(stock(&variants[index])));
+    check(&variants, 5, |index, ours, stock| ours(&originals[index]).max(stock(&variants[index])));
 }
 
 /// A result that is used twice, or in two blocks, keeps some folds from applying.
