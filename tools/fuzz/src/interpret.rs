@@ -152,6 +152,15 @@ fn widen(vector: u128, ty: Type, signed: bool) -> u128 {
     })
 }
 
+/// The unsigned average of each pair of lanes, rounded up.
+fn average(x: u128, y: u128, ty: Type) -> u128 {
+    let width = ty.lane_bits();
+    (0..ty.lane_count()).map(|lane| lane * width).fold(0, |lanes, at| {
+        let sum = extend(x >> at, width, false) + extend(y >> at, width, false);
+        lanes | (sum as u128).div_ceil(2) << at
+    })
+}
+
 fn data_offset(address: u64) -> Option<u64> {
     address.checked_sub(DATA_ADDRESS).filter(|&offset| offset < DATA.len() as u64)
 }
@@ -346,6 +355,10 @@ impl<'a> Machine<'a> {
             }
             // Cranelift's interpreter traps on the least value modulo -1, which CLIF defines as 0.
             _ if op == Srem && extend(bits(self.get(args[1])), ty.bits(), true) == -1 => one(0),
+            // It has no average of vectors.
+            _ if op == AvgRound => {
+                one(average(bits(self.get(args[0])), bits(self.get(args[1])), ty))
+            }
             _ => self.evaluate(func, inst),
         }
     }

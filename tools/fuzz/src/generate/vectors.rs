@@ -258,6 +258,13 @@ impl Generator<'_> {
                     (self.pick(&[FcvtToSintSat, FcvtToUintSat]), self.float_lanes(float, height));
                 self.unary(op, ty, x)
             }
+            11 if bits == 32 && self.one_in(2) => {
+                let (convert, narrow) =
+                    self.pick(&[(FcvtToSintSat, Snarrow), (FcvtToUintSat, Uunarrow)]);
+                let x = self.float_lanes(F64X2, height);
+                let (wide, zeros) = (self.unary(convert, I64X2, x), self.constant(I64X2, 0));
+                self.binary(narrow, wide, zeros)
+            }
             4 | 5 => {
                 let (op, x) = (self.pick(&[Ishl, Ushr, Sshr]), self.vector(ty, height));
                 let count = match (self.int_type(), self.rng.bool()) {
@@ -297,7 +304,16 @@ impl Generator<'_> {
     /// Widened lanes, alone or in the arithmetic that some instruction does on the narrow ones.
     fn widened(&mut self, ty: Type, height: u32) -> Value {
         let narrow = ty.split_lanes().expect("the lanes are wider than bytes");
-        let (x, y) = self.two_vectors(narrow, height);
+        let (mut x, y) = self.two_vectors(narrow, height);
+        match self.rng.u32(..8) {
+            0 => {
+                let half = self.loaded(I64);
+                let half = self.b.ins().scalar_to_vector(I64X2, half);
+                x = self.with_lanes(half, narrow);
+            }
+            1 if narrow != I8X16 => x = self.widened(narrow, 0),
+            _ => {}
+        }
         let (first, flaw) = (self.rng.usize(..4), self.pick(&[0, 0, 0, 0, 0, 1, 2]));
         let widen = |g: &mut Self, kind: usize, x| g.unary(WIDENINGS[kind], narrow, x);
         let product = |g: &mut Self, kind: usize| {
@@ -321,8 +337,11 @@ impl Generator<'_> {
         let Some(below) = height.checked_sub(1) else { return self.leaf_vector(ty) };
         match self.rng.u32(..10) {
             0 => {
-                let (op, x) =
-                    (self.pick(&[FcvtFromSint, FcvtFromUint]), self.vector(ty.as_int(), below));
+                let x = match self.rng.bool() {
+                    true => self.widened(ty.as_int(), below),
+                    false => self.vector(ty.as_int(), below),
+                };
+                let op = self.pick(&[FcvtFromSint, FcvtFromUint]);
                 self.unary(op, ty, x)
             }
             1 if ty == F32X4 => {
