@@ -90,7 +90,7 @@ impl Vector {
         (dst.class() == RegClass::Int).then(|| (dst, Upper::fits(bits)))
     }
 
-    /// The result, the operand that is overwritten, another that could be, and the instruction then.
+    /// As `overwrite::alternative`.
     pub(super) fn alternative(self) -> Option<(Reg, Reg, Reg, Self)> {
         use Operand::Reg as R;
         match self {
