@@ -20,7 +20,7 @@ pub struct Sample {
     pub ty: Type,
     operands: Vec<Type>,
     /// The last operand, if it is an `iconst`.
-    constant: Option<u64>,
+    pub constant: Option<u64>,
 }
 
 pub fn all() -> Vec<Sample> {

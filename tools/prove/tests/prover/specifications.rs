@@ -35,6 +35,9 @@ fn is_disputed(sample: &Sample, input: &[DataValue]) -> bool {
     let least = -1i128 << (sample.ty.bits() - 1);
     match (sample.op, input) {
         (Opcode::Srem, [x, y]) => (signed(x), signed(y)) == (least, -1),
+        (Opcode::Srem, [x]) => {
+            signed(x) == least && (sample.ty, sample.constant) == (types::I8, Some(0xff))
+        }
         (Opcode::SaddOverflowCin, [x, y, c]) => {
             signed(c) != 0 && signed(x) + signed(y) + 1 == least
         }
