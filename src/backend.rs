@@ -116,7 +116,7 @@ impl Backend {
             Architecture::Aarch64(_) => self.run(&AArch64::new(isa), ctx, isa, hints),
             other => {
                 let reason = format!("the architecture `{other}`");
-                Err(Error::Unsupported(Fallback { reason, inst: None }))
+                Err(Error::Unsupported(Fallback::new(reason)))
             }
         }
     }

@@ -18,17 +18,13 @@ pub(crate) fn check<T: Target>(
     func: &Function,
 ) -> Result<(), Fallback> {
     let support = Support { target, isa, func };
-    support.function().map_err(|reason| Fallback { reason, inst: None })?;
+    support.function().map_err(Fallback::new)?;
     for block in func.layout.blocks() {
         for &param in func.dfg.block_params(block) {
-            check_type(func.dfg.value_type(param))
-                .map_err(|reason| Fallback { reason, inst: None })?;
+            check_type(func.dfg.value_type(param)).map_err(Fallback::new)?;
         }
         for inst in func.layout.block_insts(block) {
-            support.inst(inst).map_err(|reason| {
-                let reason = format!("{reason}, in `{}`", func.dfg.display_inst(inst));
-                Fallback { reason, inst: Some(inst) }
-            })?;
+            support.inst(inst).map_err(|reason| Fallback::at(func, inst, reason))?;
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use cranelift_codegen::ir::{Inst, Value};
+use cranelift_codegen::ir::{Function, Inst, Value};
 
 use crate::Pass;
 
@@ -119,14 +119,28 @@ impl fmt::Display for Extend {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Fallback {
-    /// The unsupported opcode, type, convention or setting, in words.
+    /// The unsupported opcode, type, convention or setting, in words. It is the same for all
+    /// functions that need the same thing, so fallbacks can be counted by it.
     pub reason: String,
     /// The instruction that needs it, if there is one.
     pub inst: Option<Inst>,
+    /// That instruction as CLIF.
+    text: Option<String>,
+}
+
+impl Fallback {
+    pub(crate) fn new(reason: String) -> Self {
+        Self { reason, inst: None, text: None }
+    }
+
+    pub(crate) fn at(func: &Function, inst: Inst, reason: String) -> Self {
+        Self { reason, inst: Some(inst), text: Some(func.dfg.display_inst(inst).to_string()) }
+    }
 }
 
 impl fmt::Display for Fallback {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "extfold does not support {}", self.reason)
+        write!(f, "extfold does not support {}", self.reason)?;
+        self.text.iter().try_for_each(|text| write!(f, ", in `{text}`"))
     }
 }

@@ -98,7 +98,7 @@ fn each_listed_feature_falls_back() {
         assert!(opcodes.iter().all(|op| shown.contains(op)), "{feature}");
         for arch in Arch::ALL {
             match strict().compile(&mut context(text), &*arch.isa(&[""; 0]).unwrap()) {
-                Err(Error::Unsupported(why)) => assert!(why.reason.contains(word), "{why}"),
+                Err(Error::Unsupported(why)) => assert!(why.to_string().contains(word), "{why}"),
                 other => panic!("{feature}, {arch}: {:?}", other.map(|compiled| compiled.report)),
             }
         }

@@ -204,8 +204,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn no_rule(&self) -> Error {
-        let reason = format!("`{}`", self.func.dfg.display_inst(self.root));
-        Error::Unsupported(Fallback { reason, inst: Some(self.root) })
+        let reason = format!("this form of `{}`", self.func.dfg.insts[self.root].opcode());
+        Error::Unsupported(Fallback::at(self.func, self.root, reason))
     }
 
     pub fn temp(&mut self, class: RegClass) -> Reg {

@@ -212,9 +212,7 @@ impl Tester<'_> {
             }
             if let Some(fallback) = compiled.report.fallback() {
                 let at = format!("[{label}] {}", definition.at(fallback.inst.map(Into::into)));
-                // Without the quoted instruction, equal causes add up in the summary.
-                let cause = fallback.reason.split(", in `").next().unwrap_or_default();
-                self.tally.fall_back(at, cause.into());
+                self.tally.fall_back(at, fallback.reason.clone());
             }
             if function.checked {
                 match self.check(function, line, target.arch, &compiled) {
