@@ -1,8 +1,11 @@
 //! Checks that a trap looks the same under both backends: its code, each frame of its backtrace
 //! down to the Wasm offset, and what had been stored by then. The spec tests check only the code.
+//!
+//! Where stock Cranelift folds a load into its user, it reports the user's offset, and extfold the
+//! load's. So the outcome that stock gives without signals, where no trap is folded, is right too.
 
 use anyhow::{Context, Result, ensure};
-use wasmtime::{Caller, Engine, Func, Instance, Module, Store, Trap, WasmBacktrace};
+use wasmtime::{Caller, Config, Engine, Func, Instance, Module, Store, Trap, WasmBacktrace};
 
 use crate::hook::{self, Backend, Tally};
 
@@ -20,20 +23,23 @@ struct Outcome {
     memory: Vec<u8>,
 }
 
-pub fn compare(engine: &Engine) -> Result<Tally> {
-    let (ours, tally) = hook::with(Backend::Extfold, || outcomes(engine));
-    let (stock, _) = hook::with(Backend::Cranelift, || outcomes(engine));
+pub fn compare(config: &Config, without_signals: &Config) -> Result<Tally> {
+    let (ours, tally) = hook::with(Backend::Extfold, || outcomes(config));
+    let (stock, _) = hook::with(Backend::Cranelift, || outcomes(config));
+    let (exact, _) = hook::with(Backend::Cranelift, || outcomes(without_signals));
     let mut differences = String::new();
-    for (ours, stock) in ours?.iter().zip(&stock?).filter(|(ours, stock)| ours != stock) {
-        differences += &format!("\nextfold:   {ours:?}\ncranelift: {stock:?}");
+    for ((ours, stock), exact) in ours?.iter().zip(&stock?).zip(&exact?) {
+        if ours != stock && ours != exact {
+            differences += &format!("\nextfold:   {ours:?}\ncranelift: {stock:?}");
+        }
     }
     ensure!(differences.is_empty(), "traps differ:{differences}");
     Ok(tally)
 }
 
 /// Calls each exported function but `callback` with 0 and -1, which must make it trap.
-fn outcomes(engine: &Engine) -> Result<Vec<Outcome>> {
-    let module = Module::new(engine, MODULE)?;
+fn outcomes(config: &Config) -> Result<Vec<Outcome>> {
+    let module = Module::new(&Engine::new(config)?, MODULE)?;
     let cases = module.exports().filter(|it| it.ty().func().is_some() && it.name() != "callback");
     cases.map(|case| outcome(&module, case.name()).context(case.name().to_owned())).collect()
 }
