@@ -143,7 +143,7 @@ impl Backend {
             machine::hoist_constants(target, code)
         });
         log.extends_remain(code.extending_origins());
-        machine::allocate(target, isa.flags(), &mut code, &mut self.allocator)?;
+        machine::allocate(target, isa.flags(), options, &mut code, &mut self.allocator)?;
         // Editing allocated code would void what is known of labelled values.
         if code.locations.is_empty() {
             options.pass(Pass::Spills, &mut code, &mut log, |code, _| machine::tidy_spills(code));

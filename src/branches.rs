@@ -47,7 +47,7 @@ pub(crate) fn prove_checks(ed: &mut Editor) {
     }
 }
 
-/// Whether the control flow changed. It may then have unreachable blocks.
+/// Whether the function changed. It may then have unreachable blocks.
 pub(crate) fn simplify(ctx: &mut Context, order: &Order, log: &mut Log) -> bool {
     let mut changed = false;
     for &block in order.blocks() {
@@ -58,6 +58,7 @@ pub(crate) fn simplify(ctx: &mut Context, order: &Order, log: &mut Log) -> bool 
                 && (value == 0) == (opcode == Opcode::Trapnz)
             {
                 cursor.remove_inst_and_step_back();
+                changed = true;
             }
         }
         let func = &mut ctx.func;

@@ -116,10 +116,10 @@ passes! {
     Tidy = "tidy",
     /// Drops the work on bits that nobody reads.
     Trim = "trim",
-    /// Removes decided branches, and turns short ones in loops into selects.
-    Branches = "branches",
     /// Orders instructions so that fewer values are alive at once.
     Schedule = "schedule",
+    /// Removes decided branches, and turns short ones in loops into selects.
+    Branches = "branches",
     /// Drops the extends of registers that are extended already. This and the later passes work on
     /// machine code.
     FreeExtends = "free-extends",
@@ -129,6 +129,8 @@ passes! {
     Flags = "flags",
     /// Makes the constants of a loop before it.
     Constants = "constants",
+    /// Allocates registers in one walk over the code. Without it, regalloc2 takes every function.
+    Scan = "scan",
     /// Drops needless spills and reloads.
     Spills = "spills",
     /// The target's own improvements after register allocation.

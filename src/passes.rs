@@ -11,7 +11,7 @@ use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{CodegenResult, Context, verify_function};
 
 use crate::address::Shape;
-use crate::clif::{Editor, Flow, Order};
+use crate::clif::{Editor, Flow, Graph, Order};
 use crate::combine::Divisions;
 use crate::facts::Demand;
 use crate::report::Log;
@@ -36,6 +36,7 @@ pub(crate) trait Costs {
 /// A function that is ready to be lowered.
 pub(crate) struct Prepared {
     pub order: Order,
+    pub graph: Graph,
     /// The extends whose added bits nobody reads. CLIF has no opcode that says so.
     pub unread: EntitySet<Value>,
     pub divisions: Divisions,
@@ -80,20 +81,20 @@ impl Passes<'_> {
         if !optimizes {
             ctx.compute_loop_analysis();
             let (unread, divisions) = Default::default();
-            return Ok(Prepared { order: Order::new(ctx), unread, divisions });
+            let order = Order::new(ctx);
+            let graph = Graph::new(&ctx.func, &order);
+            return Ok(Prepared { order, graph, unread, divisions });
         }
-        let (mut order, (unread, divisions)) = self.edit(ctx, None, log, |ed| self.fold(ed))?;
+        let (mut order, mut graph, (unread, divisions)) =
+            self.edit(ctx, None, log, |ed| self.fold(ed))?;
         if self.options.runs(Pass::Branches) && branches::simplify(ctx, &order, log) {
             self.clean_up_flow(ctx)?;
             ctx.compute_loop_analysis();
             order = Order::new(ctx);
+            graph = Graph::new(&ctx.func, &order);
         }
         self.check(Pass::Branches, &ctx.func, log)?;
-        if self.options.runs(Pass::Schedule) {
-            schedule(&mut ctx.func, &order);
-        }
-        self.check(Pass::Schedule, &ctx.func, log)?;
-        Ok(Prepared { order, unread, divisions })
+        Ok(Prepared { order, graph, unread, divisions })
     }
 
     fn fold(&self, ed: &mut Editor) -> CodegenResult<(EntitySet<Value>, Divisions)> {
@@ -109,9 +110,10 @@ impl Passes<'_> {
         self.pass(Pass::Merge, ed, loads::merge)?;
         self.quietly(Pass::Combine, ed, |ed| divisions = Divisions::new(ed));
         // From here on values change in the bits that nobody reads, so no fact is asked for.
-        let mut demand = Demand::new(ed.func, ed.flow);
+        let mut demand = Demand::new(ed);
         self.pass(Pass::Tidy, ed, |ed| tidy::remove_unused(ed, &demand))?;
         self.pass(Pass::Trim, ed, |ed| unread = combine::trim(ed, self.costs, &mut demand))?;
+        self.pass(Pass::Schedule, ed, schedule)?;
         Ok((unread, divisions))
     }
 
@@ -142,14 +144,15 @@ impl Passes<'_> {
         hints: Option<&Hints>,
         log: &mut Log,
         passes: impl FnOnce(&mut Editor) -> CodegenResult<R>,
-    ) -> CodegenResult<(Order, R)> {
+    ) -> CodegenResult<(Order, Graph, R)> {
         ctx.compute_loop_analysis();
         let order = Order::new(ctx);
         let flow = Flow::new(&ctx.func, &order, &ctx.domtree);
         let confines_heap = self.isa.flags().enable_heap_access_spectre_mitigation();
-        let result = passes(&mut Editor::new(&mut ctx.func, &flow, log, hints, confines_heap))?;
-        ctx.func.dfg.resolve_all_aliases();
-        Ok((order, result))
+        let mut editor = Editor::new(&mut ctx.func, &flow, log, hints, confines_heap);
+        let result = passes(&mut editor)?;
+        let graph = editor.finish();
+        Ok((order, graph, result))
     }
 
     fn pass(

@@ -6,190 +6,177 @@
 //! register. Instructions with effects, and loads, keep their order.
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
+use cranelift_codegen::ir::{Block, Inst, Opcode, Value};
 use smallvec::SmallVec;
 
-use crate::clif::{Node, Order, has_effect};
+use crate::clif::{Editor, Node, table};
 
 /// How many arguments of a branch are looked at. Each costs a walk over the block.
 const MAX_COUNTERS: usize = 16;
 
 /// Where an instruction goes: after the one that stood at the first index, in the order of the
-/// second, which is its own.
+/// second, which is its own. Indices count from 1.
 type Key = (u32, u32);
 
+/// What is known of a value in one block.
 #[derive(Clone, Copy, Default)]
 struct Life {
-    /// The uses that the walk has not passed yet, in the whole function.
-    remaining: u32,
+    block: Option<Block>,
+    /// The index of its definition, or 0 if that is in another block or it is a parameter.
+    defined: u32,
+    /// The slot of its definition or its latest use.
+    touched: u32,
+    /// The uses that the walk has passed.
+    seen: u32,
     /// Whether a comparison or a branch reads it, and so may want its flags.
     is_tested: bool,
-    /// The block in which `defined` and `touched` were last set, counted from 1.
-    block: u32,
-    is_local: bool,
-    defined: Key,
-    /// Its definition or its latest use.
-    touched: Key,
 }
 
-pub(crate) fn schedule(func: &mut Function, order: &Order) {
-    let mut lives = SecondaryMap::<Value, Life>::new();
-    lives.resize(func.dfg.num_values());
-    for inst in order.blocks().iter().flat_map(|&block| func.layout.block_insts(block)) {
-        let op = func.dfg.insts[inst].opcode();
-        let tests = matches!(op, Opcode::Icmp | Opcode::Trapz | Opcode::Trapnz) || op.is_branch();
-        for value in func.dfg.inst_values(inst) {
-            lives[value].remaining += 1;
-            lives[value].is_tested |= tests && op != Opcode::Jump;
-        }
-    }
-    let mut scheduler = Scheduler { lives, keyed: Vec::new(), block: 0 };
-    for &block in order.blocks() {
-        scheduler.block += 1;
-        scheduler.run(func, block, order.depth(block) > 0);
+pub(crate) fn schedule(ed: &mut Editor) {
+    let mut scheduler = Scheduler { lives: table(ed.func.dfg.num_values()), keyed: Vec::new() };
+    for &block in ed.flow.order.blocks() {
+        scheduler.run(ed, block);
     }
 }
 
 struct Scheduler {
     lives: SecondaryMap<Value, Life>,
     keyed: Vec<(Key, Inst)>,
-    block: u32,
 }
 
 impl Scheduler {
-    fn run(&mut self, func: &mut Function, block: Block, in_loop: bool) {
+    fn life(&mut self, value: Value, block: Block) -> &mut Life {
+        let life = &mut self.lives[value];
+        if life.block != Some(block) {
+            *life = Life { block: Some(block), ..Life::default() };
+        }
+        life
+    }
+
+    fn run(&mut self, ed: &mut Editor, block: Block) {
         self.keyed.clear();
-        let dfg = &func.dfg;
-        for (inst, index) in func.layout.block_insts(block).zip(1..) {
-            // A constant is put first. Nothing is lost, as it is placed again at its first use.
-            let key = match dfg.insts[inst].opcode() {
-                Opcode::Iconst => (0, index),
-                _ => (self.earliest(func, inst).unwrap_or(index), index),
-            };
-            for value in dfg.inst_values(inst) {
-                let life = &mut self.lives[value];
-                if life.block != self.block {
-                    *life = Life {
-                        block: self.block,
-                        is_local: false,
-                        defined: (0, 0),
-                        touched: key,
-                        ..*life
-                    };
+        for (inst, index) in ed.block_insts(ed.func, block).zip(1..) {
+            self.keyed.push(((index, index), inst));
+            if let Node::Icmp { x, y, .. }
+            | Node::Brif { x: x @ y }
+            | Node::CondTrap { x: x @ y, .. } = ed.node_at(inst)
+            {
+                self.life(ed.resolve(x), block).is_tested = true;
+                self.life(ed.resolve(y), block).is_tested = true;
+            }
+        }
+        if self.keyed.len() < 3 {
+            return;
+        }
+        for index in 1..=self.keyed.len() as u32 {
+            let inst = self.keyed[index as usize - 1].1;
+            let slot = self.earliest(ed, inst, block).unwrap_or(index);
+            self.keyed[index as usize - 1].0.0 = slot;
+            ed.for_operands(inst, |value| {
+                let life = self.life(value, block);
+                (life.seen, life.touched) = (life.seen + 1, life.touched.max(slot));
+                // A constant goes up with its user.
+                if let Some(position) = life.defined.checked_sub(1).filter(|_| slot != index) {
+                    let key = &mut self.keyed[position as usize].0;
+                    key.0 = key.0.min(slot);
                 }
-                life.remaining -= 1;
-                life.touched = life.touched.max(key);
+            });
+            let mut define = |result| {
+                let life = self.life(result, block);
+                (life.defined, life.touched) = (index, slot);
+            };
+            match ed.result(inst) {
+                Some(result) => define(result),
+                None => ed.func.dfg.inst_results(inst).iter().copied().for_each(define),
             }
-            for &result in dfg.inst_results(inst) {
-                let life = &mut self.lives[result];
-                *life =
-                    Life { block: self.block, is_local: true, defined: key, touched: key, ..*life };
+        }
+        if ed.flow.order.depth(block) > 0 {
+            self.delay_counters(ed, block);
+        }
+        if !self.keyed.is_sorted() {
+            self.keyed.sort_unstable();
+            for pair in self.keyed.windows(2).rev() {
+                let (((slot, index), inst), (_, following)) = (pair[0], pair[1]);
+                if slot != index {
+                    ed.move_before(inst, following);
+                }
             }
-            self.keyed.push((key, inst));
-        }
-        if in_loop {
-            self.delay_counters(func);
-        }
-        let moved = |&((slot, index), _): &(Key, Inst)| slot != index && slot != 0;
-        if self.keyed.iter().any(moved) {
-            self.keyed.sort_unstable_by_key(|&(key, _)| key);
-            self.rebuild(func, block);
         }
     }
 
     /// The slot that the instruction moves up to, if it ends the life of an operand there.
-    fn earliest(&self, func: &Function, inst: Inst) -> Option<u32> {
-        let dfg = &func.dfg;
-        let op = dfg.insts[inst].opcode();
-        let &[result] = dfg.inst_results(inst) else { return None };
-        let is_fused =
-            matches!(op, Opcode::Icmp | Opcode::Fcmp | Opcode::Select | Opcode::SelectSpectreGuard);
-        if is_fused || self.lives[result].is_tested || op.can_load() || has_effect(dfg, inst) {
+    fn earliest(&mut self, ed: &Editor, inst: Inst, block: Block) -> Option<u32> {
+        let (Node::Unary { x: x @ y, .. } | Node::Binary { x, y, .. }) = ed.node_at(inst) else {
+            return None;
+        };
+        if self.life(ed.result(inst)?, block).is_tested || ed.has_effect(inst) {
             return None;
         }
         let (mut slot, mut ends_life) = (0, false);
-        for &operand in dfg.inst_args(inst) {
-            let life = self.lives[operand];
-            if life.block == self.block && life.is_local && life.defined.0 > 0 {
-                let dies = life.remaining == 1;
-                slot = slot.max(if dies { life.touched.0 } else { life.defined.0 });
-                ends_life |= dies;
-            } else if life.block == self.block && dfg.value_def(operand).inst().is_none() {
-                // The result may be the parameter's next value, and then wants its register.
-                slot = slot.max(life.touched.0);
+        for operand in [x, y].map(|value| ed.resolve(value)) {
+            let life = *self.life(operand, block);
+            let dies = life.defined > 0 && life.seen + 1 == ed.uses(operand);
+            if ed.constant(operand).is_some() {
+                continue;
+            } else if dies || ed.inst_of(operand).is_none() {
+                // The result may be a parameter's next value, and then wants its register.
+                slot = slot.max(life.touched);
+            } else if life.defined > 0 {
+                slot = slot.max(self.keyed[life.defined as usize - 1].0.0);
             }
+            ends_life |= dies;
         }
         ends_life.then_some(slot)
     }
 
     /// Moves to the end each `parameter + constant` that only the terminator and its test read.
-    fn delay_counters(&mut self, func: &Function) {
-        let dfg = &func.dfg;
+    fn delay_counters(&mut self, ed: &Editor, block: Block) {
         let Some(&((end, _), terminator)) = self.keyed.last() else { return };
-        // The terminator, and then each instruction that only those before it in the list read.
-        let mut readers = SmallVec::<[Inst; 8]>::from_slice(&[terminator]);
+        let is_counter = |value| {
+            matches!(ed.node(value), Node::Binary { op: Opcode::Iadd | Opcode::Isub, x, y }
+                if ed.inst_of(x).is_none() && ed.constant(y).is_some())
+        };
+        let passed = ed.func.dfg.inst_values(terminator).take(MAX_COUNTERS);
+        let passed: SmallVec<[Value; 8]> = passed.filter(|&value| is_counter(value)).collect();
+        if passed.is_empty() {
+            return;
+        }
+
+        // The index of the terminator, and then of each instruction that only those before it read.
+        let mut readers = SmallVec::<[u32; 8]>::from_slice(&[end]);
         let mut delay = |value: Value| {
-            let life = self.lives[value];
-            let inst = dfg.value_def(value).inst().filter(|inst| !readers.contains(inst));
-            let is_local = life.is_local && life.block == self.block;
-            let may_wait = is_local && self.is_read_only_by(func, value, &readers);
-            readers.extend(inst.filter(|_| may_wait));
+            let (value, life) = (ed.resolve(value), self.lives[ed.resolve(value)]);
+            let mut may_wait = life.block == Some(block) && life.defined > 0;
+            for &((_, index), inst) in self.keyed.iter().skip(life.defined as usize) {
+                if may_wait && !readers.contains(&index) {
+                    ed.for_operands(inst, |operand| may_wait &= operand != value);
+                }
+            }
+            if may_wait && !readers.contains(&life.defined) {
+                readers.push(life.defined);
+            }
             may_wait
         };
-        let is_counter = |value| {
-            matches!(Node::of_value(dfg, value), Node::Binary { op: Opcode::Iadd | Opcode::Isub, x, y }
-                if dfg.value_def(x).inst().is_none() && matches!(Node::of_value(dfg, y), Node::Int { .. }))
-        };
         let mut tested = SmallVec::<[Value; 2]>::new();
-        if let Node::Brif { x: condition } = Node::of_inst(dfg, terminator) {
-            match Node::of_value(dfg, condition) {
+        if let Node::Brif { x: condition } = ed.node_at(terminator) {
+            match ed.node(condition) {
                 Node::Icmp { x, y, .. } if delay(condition) => tested.extend([x, y]),
                 _ => tested.push(condition),
             }
         }
         for value in &mut tested {
-            if let Node::Unary { op: Opcode::Ireduce, x } = Node::of_value(dfg, *value)
+            if let Node::Unary { op: Opcode::Ireduce, x } = ed.node(*value)
                 && delay(*value)
             {
                 *value = x;
             }
         }
         // The tested counter goes last of them, for the sake of its flags.
-        let passed = dfg.inst_values(terminator).take(MAX_COUNTERS);
-        let counters = tested.into_iter().chain(passed).filter(|&value| is_counter(value));
-        if counters.filter(|&value| delay(value)).count() == 0 {
-            return;
-        }
-        for (&inst, slot) in readers.iter().rev().zip(end..) {
-            let index =
-                dfg.inst_results(inst).first().map_or(end, |&value| self.lives[value].defined.1);
-            self.keyed[index as usize - 1].0 = (slot, index);
-        }
-    }
-
-    fn is_read_only_by(&self, func: &Function, value: Value, readers: &[Inst]) -> bool {
-        let from = self.lives[value].defined.1 as usize;
-        let mut later = self.keyed[from..].iter().map(|&(_, inst)| inst);
-        later.all(|inst| readers.contains(&inst) || !func.dfg.inst_args(inst).contains(&value))
-    }
-
-    /// Lays the block out in the order of the keys, with each constant before its first use.
-    fn rebuild(&mut self, func: &mut Function, block: Block) {
-        for &(_, inst) in &self.keyed {
-            func.layout.remove_inst(inst);
-        }
-        let constants = self.keyed.partition_point(|&((slot, _), _)| slot == 0);
-        let (constants, others) = self.keyed.split_at(constants);
-        let (dfg, layout) = (&func.stencil.dfg, &mut func.stencil.layout);
-        for (position, &(_, inst)) in others.iter().enumerate() {
-            let own = dfg.inst_args(inst).iter().filter_map(|&x| dfg.value_def(x).inst());
-            let rest = if position + 1 == others.len() { constants } else { &[] };
-            for constant in own.chain(rest.iter().map(|&(_, inst)| inst)) {
-                if layout.inst_block(constant).is_none() {
-                    layout.append_inst(constant, block);
-                }
+        let counters = tested.into_iter().filter(|&value| is_counter(value)).chain(passed);
+        if counters.filter(|&value| delay(value)).count() > 0 {
+            for (&index, slot) in readers.iter().rev().zip(end..) {
+                self.keyed[index as usize - 1].0.0 = slot;
             }
-            layout.append_inst(inst, block);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 mod wide;
 
-use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Inst, Opcode, Signature, Type};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 
@@ -17,7 +17,8 @@ pub(crate) fn check<T: Target>(
     isa: &dyn TargetIsa,
     func: &Function,
 ) -> Result<(), Fallback> {
-    let support = Support { target, isa, func };
+    let is_special = |value| !is_plain(func.dfg.value_type(value));
+    let support = Support { target, isa, func, has_special: func.dfg.values().any(is_special) };
     support.function().map_err(Fallback::new)?;
     for block in func.layout.blocks() {
         for &param in func.dfg.block_params(block) {
@@ -34,6 +35,8 @@ struct Support<'a, T> {
     target: &'a T,
     isa: &'a dyn TargetIsa,
     func: &'a Function,
+    /// Whether any value has a type that some opcode lacks.
+    has_special: bool,
 }
 
 /// `Err` names what is not supported.
@@ -95,10 +98,12 @@ impl<T: Target> Support<'_, T> {
         ) {
             return Err(format!("the opcode `{op}`"));
         }
-        for &result in dfg.inst_results(inst) {
-            check_type(dfg.value_type(result))?;
+        if self.has_special || wide::is_atomic(op) || matches!(op, Iconcat | Isplit) {
+            for &result in dfg.inst_results(inst) {
+                check_type(dfg.value_type(result))?;
+            }
+            wide::check(self.target, dfg, inst)?;
         }
-        wide::check(self.target, dfg, inst)?;
         let mut copies_struct = false;
         if op.is_call() {
             let signature = &dfg.signatures[dfg.call_signature(inst).expect("it is a call")];
@@ -124,6 +129,10 @@ impl<T: Target> Support<'_, T> {
 
 fn is_struct(param: &AbiParam) -> bool {
     matches!(param.purpose, ArgumentPurpose::StructArgument(_) | ArgumentPurpose::StructReturn)
+}
+
+fn is_plain(ty: Type) -> bool {
+    matches!(ty, I8 | I16 | I32 | I64 | F32 | F64)
 }
 
 fn check_type(ty: Type) -> Verdict {

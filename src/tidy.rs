@@ -3,7 +3,7 @@
 
 use cranelift_codegen::ir::Inst;
 
-use crate::clif::{Editor, has_effect};
+use crate::clif::Editor;
 use crate::facts::Demand;
 
 pub(crate) fn remove_unused(ed: &mut Editor, demand: &Demand) {
@@ -19,10 +19,12 @@ pub(crate) fn remove_unused(ed: &mut Editor, demand: &Demand) {
     }
     // Only what has no use left may go: a parameter that had to stay still needs its arguments.
     let dfg = &ed.func.dfg;
-    let unused = |&inst: &Inst| {
-        !dfg.inst_results(inst).iter().any(|&value| demand.is_used(value)) && !has_effect(dfg, inst)
+    let is_unused = |&inst: &Inst| match ed.result(inst) {
+        Some(result) => !demand.is_used(result),
+        None => !dfg.inst_results(inst).iter().any(|&value| demand.is_used(value)),
     };
-    let unused: Vec<_> = flow.insts(ed.func).filter(unused).collect();
+    let unused: Vec<_> =
+        ed.insts().filter(|&inst| !ed.has_effect(inst)).filter(is_unused).collect();
     for inst in unused.into_iter().rev() {
         if ed.is_live(inst) && ed.func.dfg.inst_results(inst).iter().all(|&v| ed.uses(v) == 0) {
             ed.log.removed(inst);

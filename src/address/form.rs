@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{Block, Inst, Opcode, Type, Value};
 use smallvec::SmallVec;
 
 use super::split::{Step, split};
-use crate::clif::{Access, Editor, Extension, Node};
+use crate::clif::{Access, Editor, Extension, Node, table};
 use crate::facts::{Place, Trust};
 
 /// How many steps are taken into one address.
@@ -82,27 +82,22 @@ pub(super) struct Needs(SecondaryMap<Value, Need>);
 impl Needs {
     pub fn new(ed: &Editor) -> Self {
         use Opcode::{Bor, Bxor, Iadd, Imul, Ireduce, Ishl, Isub, Sextend, Uextend};
-        let dfg = &ed.func.dfg;
-        let mut needs = SecondaryMap::new();
-        needs.resize(dfg.num_values());
-        for inst in ed.flow.insts(ed.func).rev() {
-            let (op, operands) = (dfg.insts[inst].opcode(), dfg.inst_args(inst));
-            let needed = match op {
-                Iadd | Isub | Imul | Ishl | Bor | Bxor | Uextend | Sextend | Ireduce
-                    if needs[dfg.first_result(inst)] == Need::Nothing =>
-                {
-                    0
+        let mut needs = table(ed.func.dfg.num_values());
+        for inst in ed.insts_backwards() {
+            let is_needed = ed.result(inst).is_none_or(|result| needs[result] != Need::Nothing);
+            let mut note = |value, need: Need| needs[value] = need.max(needs[value]);
+            match (ed.opcode(inst), ed.node_at(inst)) {
+                (Iadd | Isub | Imul | Ishl | Bor | Bxor | Uextend | Sextend | Ireduce, _)
+                    if !is_needed => {}
+                (_, Node::Store { x, .. }) => note(ed.resolve(x), Need::Operand),
+                _ if access_of(ed, inst).is_some() => {}
+                (op, _) if op.is_branch() => {
+                    let mut tested = ed.func.dfg.inst_args(inst).iter();
+                    ed.for_operands(inst, |value| {
+                        note(value, tested.next().map_or(Need::Argument, |_| Need::Operand))
+                    });
                 }
-                _ => operands.len() - usize::from(access_of(ed, inst).is_some()),
-            };
-            for &value in &operands[..needed] {
-                let need = &mut needs[ed.resolve(value)];
-                *need = Need::Operand.max(*need);
-            }
-            if op.is_branch() {
-                for value in dfg.inst_values(inst).skip(operands.len()) {
-                    needs[ed.resolve(value)] = Need::Argument;
-                }
+                _ => ed.for_operands(inst, |value| note(value, Need::Operand)),
             }
         }
         Self(needs)
@@ -116,8 +111,7 @@ impl Needs {
 
 /// The access of a load or store that has an offset. Its address is its last operand.
 pub(super) fn access_of(ed: &Editor, inst: Inst) -> Option<Access> {
-    let op = ed.func.dfg.insts[inst].opcode();
-    match (op.can_load() || op.can_store()).then(|| Node::of_inst(&ed.func.dfg, inst))? {
+    match ed.node_at(inst) {
         Node::Load { access, .. } | Node::LoadLanes { access, .. } | Node::Store { access, .. } => {
             Some(access)
         }
@@ -254,7 +248,7 @@ impl Analyst<'_> {
 }
 
 fn opcode(ed: &Editor, value: Value) -> Option<Opcode> {
-    ed.inst_of(value).map(|inst| ed.func.dfg.insts[inst].opcode())
+    ed.inst_of(value).map(|inst| ed.opcode(inst))
 }
 
 /// The depth at which an extend would cross the definition of the value. It only sorts the steps by

@@ -12,4 +12,4 @@ mod split;
 pub(crate) use cost::{extends_for_free, stride_cost};
 pub(crate) use form::{Form, Term, form_within};
 pub(crate) use mode::{Base, Index, Mode, Reach, Shape, match_mode};
-pub(crate) use promote::{build, promote, set_address};
+pub(crate) use promote::{build, promote};

@@ -6,7 +6,7 @@
 //! CLIF, in a form that lowering reads back with the same rules.
 
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Inst, InstructionData, Opcode, Type, Value};
+use cranelift_codegen::ir::{Inst, Opcode, Type, Value};
 use smallvec::SmallVec;
 
 use super::cost::{Estimate, Scaling, arrange};
@@ -118,7 +118,7 @@ fn rebuild(ed: &mut Editor, costs: &dyn Costs, access: Inst, form: &Form) {
     ed.log.because(cause.map_or("", |opened| opened.rule));
     ed.subject = Some(old);
     let new = build(ed, costs, at, &form.terms, form.far);
-    set_address(ed, access, new, form.disp);
+    ed.set_address(access, new, form.disp);
 }
 
 /// The sum of the terms and a constant, available before `at`.
@@ -155,15 +155,6 @@ pub(crate) fn build(
         sum = Some(x);
     }
     sum.unwrap_or_else(|| ed.make_constant(at, I64, far))
-}
-
-pub(crate) fn set_address(ed: &mut Editor, access: Inst, addr: Value, disp: i32) {
-    ed.set_operand(access, ed.func.dfg.inst_args(access).len() - 1, addr);
-    if let InstructionData::Load { offset, .. } | InstructionData::Store { offset, .. } =
-        &mut ed.func.dfg.insts[access]
-    {
-        *offset = disp.into();
-    }
 }
 
 struct Builder<'a, 'b> {

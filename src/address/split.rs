@@ -1,8 +1,8 @@
 //! Runs the rules of `isle/address.isle`, which take one step into an address.
 
-use cranelift_codegen::ir::{DataFlowGraph, StackSlot, Value};
+use cranelift_codegen::ir::{DataFlowGraph, StackSlot, Type, Value};
 
-use crate::clif::{Extension, Prelude, include_rules};
+use crate::clif::{Extension, Node, Prelude, include_rules};
 use crate::facts::{Known, NoWrap, Query};
 
 include_rules!("address");
@@ -46,6 +46,13 @@ impl Prelude for Splitter<'_, '_> {
 
     fn fired(&mut self, rule: &'static str) {
         self.rule = rule;
+    }
+
+    fn def(&self, value: Value) -> (Type, Node) {
+        match &self.query {
+            Some(query) => (query.graph().ty(value), query.graph().node(value)),
+            None => (self.dfg.value_type(value), Node::of_value(self.dfg, value)),
+        }
     }
 
     /// Whether a step pays is the driver's question.

@@ -3,19 +3,20 @@
 //! A replaced value becomes an alias of its replacement, so operands must be resolved before they
 //! are compared or looked up. New instructions take the source location of the one they precede.
 
-use cranelift_codegen::entity::SecondaryMap;
+use std::ops::Deref;
+
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{F32, I8, I16};
 use cranelift_codegen::ir::{
-    Block, BlockArg, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode, Type,
-    Value, ValueDef,
+    Block, BlockArg, BlockCall, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode,
+    Type, Value, ValueListPool,
 };
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::labels::move_labels;
 use super::numbering::{Numbering, is_numbered};
-use super::{Access, Edge, Extension, Flow, Node, has_effect};
+use super::{Access, Edge, Extension, Flow, Graph, Node};
 use crate::Hints;
 use crate::facts::{Facts, Place, Query, Speculation, Trust};
 use crate::report::Log;
@@ -30,12 +31,21 @@ pub(crate) struct Editor<'a> {
     pub speculation: Speculation,
     hints: Option<&'a Hints>,
     facts: Facts,
-    counts: SecondaryMap<Value, u32>,
+    graph: Graph,
     numbering: Option<Numbering>,
     /// The edges whose lists of arguments are known to be their own.
     unshared: FxHashSet<(Inst, u32)>,
     /// The value being rewritten. What is built meanwhile feeds the same Spectre defences.
     pub subject: Option<Value>,
+}
+
+/// Questions about the function go to its decoded form.
+impl Deref for Editor<'_> {
+    type Target = Graph;
+
+    fn deref(&self) -> &Graph {
+        &self.graph
+    }
 }
 
 impl<'a> Editor<'a> {
@@ -51,13 +61,9 @@ impl<'a> Editor<'a> {
         hints: Option<&'a Hints>,
         confines_heap: bool,
     ) -> Self {
-        let mut counts = SecondaryMap::new();
-        counts.resize(func.dfg.num_values());
-        for inst in flow.insts(func) {
-            func.dfg.inst_values(inst).for_each(|value| counts[value] += 1);
-        }
-        let speculation = Speculation::new(func, flow, confines_heap);
-        let facts = Facts::default();
+        let graph = Graph::new(func, flow.order);
+        let speculation = Speculation::new(func, &graph, flow, confines_heap);
+        let facts = Facts::new(func);
         Self {
             func,
             flow,
@@ -65,71 +71,41 @@ impl<'a> Editor<'a> {
             speculation,
             hints,
             facts,
-            counts,
+            graph,
             numbering: None,
             unshared: FxHashSet::default(),
             subject: None,
         }
     }
 
-    pub fn resolve(&self, value: Value) -> Value {
-        self.func.dfg.resolve_aliases(value)
+    /// Calls `found` with each value that the instruction reads or passes on, resolved.
+    #[inline]
+    pub fn for_operands(&self, inst: Inst, mut found: impl FnMut(Value)) {
+        self.node_at(inst).for_operands(&self.func.dfg, inst, |value| found(self.resolve(value)));
     }
 
-    pub fn node(&self, value: Value) -> Node {
-        Node::of_value(&self.func.dfg, value)
-    }
-
-    pub fn ty(&self, value: Value) -> Type {
-        self.func.dfg.value_type(value)
-    }
-
-    pub fn constant(&self, value: Value) -> Option<i64> {
-        match self.node(value) {
-            Node::Int { value } => Some(value),
-            _ => None,
+    /// Replaces the aliases among the operands, so that rules can compare them.
+    pub fn resolve_operands(&mut self, inst: Inst) {
+        let mut is_stale = false;
+        self.node_at(inst)
+            .for_operands(&self.func.dfg, inst, |value| is_stale |= self.resolve(value) != value);
+        if is_stale {
+            for operand in self.func.dfg.inst_args_mut(inst) {
+                *operand = self.graph.resolve(*operand);
+            }
+            self.graph.update(&self.func.dfg, inst);
         }
-    }
-
-    pub fn uses(&self, value: Value) -> u32 {
-        self.counts[self.resolve(value)]
-    }
-
-    pub fn inst_of(&self, value: Value) -> Option<Inst> {
-        self.func.dfg.value_def(value).inst()
-    }
-
-    pub fn is_live(&self, inst: Inst) -> bool {
-        self.func.layout.inst_block(inst).is_some()
-    }
-
-    pub fn block_at(&self, inst: Inst) -> Block {
-        self.func.layout.inst_block(inst).expect("the instruction is in the function")
-    }
-
-    /// The block that defines the value.
-    pub fn block_of(&self, value: Value) -> Block {
-        match self.func.dfg.value_def(value) {
-            ValueDef::Param(block, _) => block,
-            def => self.block_at(def.unwrap_inst()),
-        }
-    }
-
-    /// The instructions with one of these opcodes, definitions before their uses.
-    pub fn find(&self, wanted: impl Fn(Opcode) -> bool) -> Vec<Inst> {
-        let insts = self.flow.insts(self.func);
-        insts.filter(|&inst| wanted(self.func.dfg.insts[inst].opcode())).collect()
     }
 
     /// Asks what holds at `place`, for a rewrite of `subject`.
     pub fn query(&mut self, place: Place, subject: Value, trust: Trust) -> Query<'_> {
         let hints = self.hints.filter(|_| !self.speculation.protects(self.resolve(subject)));
-        self.facts.query(self.func, self.flow, hints, place, trust)
+        self.facts.query(self.func, &self.graph, self.flow, hints, place, trust)
     }
 
     /// What a rewrite of the value may rest on.
     pub fn trust(&self, value: Value) -> Trust {
-        let op = self.inst_of(value).map(|inst| self.func.dfg.insts[inst].opcode());
+        let op = self.inst_of(value).map(|inst| self.opcode(inst));
         self.speculation.trust(self.resolve(value), op.map_or(Extension::None, Extension::of))
     }
 
@@ -141,17 +117,7 @@ impl<'a> Editor<'a> {
 
     /// An instruction that computes the expression, or did until it was removed.
     pub fn lookup(&mut self, ty: Type, node: Node) -> Option<Inst> {
-        let (func, flow) = (&*self.func, self.flow);
-        let numbering = self.numbering.get_or_insert_with(|| {
-            let (dfg, mut numbering) = (&func.dfg, Numbering::default());
-            for inst in flow.insts(func).rev().filter(|&inst| is_numbered(dfg.insts[inst].opcode()))
-            {
-                let ty = dfg.value_type(dfg.first_result(inst));
-                numbering.insert(dfg, ty, Node::of_inst(dfg, inst), inst);
-            }
-            numbering
-        });
-        numbering.get(&func.dfg, ty, node)
+        self.numbering.get_or_insert_with(|| Numbering::new(&self.graph)).get(&self.graph, ty, node)
     }
 
     /// The value of a pure expression, available before `at`.
@@ -172,7 +138,7 @@ impl<'a> Editor<'a> {
         let value = self.insert_value(at, ty, node);
         let inst = self.inst_of(value).expect("it was just inserted");
         if let Some(numbering) = &mut self.numbering {
-            numbering.insert(&self.func.dfg, ty, node, inst);
+            numbering.insert(&self.graph, ty, node, inst);
         }
         if let Some(twin) = twin.filter(|_| self.hints.is_none()) {
             self.replace(self.func.dfg.first_result(twin), value);
@@ -252,11 +218,18 @@ impl<'a> Editor<'a> {
         if !self.func.srclocs[at].is_default() {
             self.func.srclocs[inst] = self.func.srclocs[at];
         }
-        for position in 0..self.func.dfg.inst_args(inst).len() {
-            let operand = self.resolve(self.func.dfg.inst_args(inst)[position]);
-            self.func.dfg.inst_args_mut(inst)[position] = operand;
-            self.counts[operand] += 1;
+        for operand in self.func.dfg.inst_args_mut(inst) {
+            *operand = self.graph.resolve(*operand);
         }
+        self.graph.grow(&self.func.dfg);
+        self.graph.insert(&self.func.dfg, inst, self.graph.block_at(at), Some(at));
+    }
+
+    /// Moves an instruction within its block. The order of the decoded form is left as it was, and
+    /// the instruction's facts may not hold at its new place, so only the last pass does this.
+    pub fn move_before(&mut self, inst: Inst, at: Inst) {
+        self.func.layout.remove_inst(inst);
+        self.func.layout.insert_inst(inst, at);
     }
 
     fn encode(&mut self, ty: Type, node: Node) -> InstructionData {
@@ -339,11 +312,18 @@ impl<'a> Editor<'a> {
         self.remove(inst);
     }
 
+    /// Leaves the function without aliases, and returns its decoded form.
+    pub fn finish(mut self) -> Graph {
+        self.func.dfg.resolve_all_aliases();
+        self.graph.refresh(&self.func.dfg);
+        self.graph
+    }
+
     /// Gives the uses of a value that has lost its definition to `new`.
     pub fn alias(&mut self, old: Value, new: Value) {
         move_labels(&mut self.func.dfg, old, new);
         self.func.dfg.change_to_alias(old, new);
-        self.counts[new] += std::mem::take(&mut self.counts[old]);
+        self.graph.alias(old, self.graph.resolve(new));
         self.facts.replaced(old, new);
         self.speculation.inherit(old, new);
     }
@@ -368,19 +348,32 @@ impl<'a> Editor<'a> {
             move_labels(&mut self.func.dfg, narrow, wide);
         }
         self.func.layout.remove_inst(inst);
+        self.graph.remove(inst);
     }
 
     pub fn set_operand(&mut self, inst: Inst, position: usize, value: Value) {
-        let value = self.resolve(value);
-        self.counts[value] += 1;
-        let old = std::mem::replace(&mut self.func.dfg.inst_args_mut(inst)[position], value);
-        self.release([old][..].into());
+        self.hold(value);
+        let operand = &mut self.func.dfg.inst_args_mut(inst)[position];
+        let old = std::mem::replace(operand, self.graph.resolve(value));
+        self.graph.update(&self.func.dfg, inst);
+        self.let_go(old);
     }
 
-    /// Passes `value` to parameter `position` on the edge, or with `None` drops that argument.
-    pub fn set_argument(&mut self, edge: Edge, position: usize, value: Option<Value>) {
-        let value = value.map(|value| self.resolve(value));
-        let old = edge.argument(&self.func.dfg, position);
+    /// Makes a load or store that has an offset access `addr + offset`.
+    pub fn set_address(&mut self, access: Inst, addr: Value, new_offset: i32) {
+        if let InstructionData::Load { offset, .. } | InstructionData::Store { offset, .. } =
+            &mut self.func.dfg.insts[access]
+        {
+            *offset = new_offset.into();
+        }
+        self.set_operand(access, self.func.dfg.inst_args(access).len() - 1, addr);
+    }
+
+    fn edit_arguments(
+        &mut self,
+        edge: Edge,
+        edit: impl FnOnce(&mut BlockCall, &mut ValueListPool),
+    ) {
         let dfg = &mut self.func.dfg;
         let calls = dfg.insts[edge.branch]
             .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
@@ -389,25 +382,46 @@ impl<'a> Editor<'a> {
         if self.unshared.insert((edge.branch, edge.position)) {
             *call = call.deep_clone(&mut dfg.value_lists);
         }
-        if let Some(value) = value {
-            self.counts[value] += 1;
-            let mut next = 0..;
-            call.update_args(&mut dfg.value_lists, |arg| {
-                if next.next() == Some(position) { BlockArg::Value(value) } else { arg }
-            });
-        } else {
-            call.remove(position, &mut dfg.value_lists);
-        }
+        edit(call, &mut dfg.value_lists);
+    }
+
+    /// Passes `value` to parameter `position` on the edge, or with `None` drops that argument.
+    pub fn set_argument(&mut self, edge: Edge, position: usize, value: Option<Value>) {
+        let old = edge.argument(&self.func.dfg, position);
+        let value = value.map(|value| self.resolve(value));
+        value.into_iter().for_each(|value| self.hold(value));
+        self.edit_arguments(edge, |call, pool| match value {
+            Some(value) => {
+                let mut next = 0..;
+                call.update_args(pool, |arg| {
+                    if next.next() == Some(position) { BlockArg::Value(value) } else { arg }
+                });
+            }
+            None => call.remove(position, pool),
+        });
         self.release(old.into_iter().collect());
     }
 
     pub fn append_argument(&mut self, edge: Edge, value: Value) {
         let value = self.resolve(value);
-        self.counts[value] += 1;
-        let dfg = &mut self.func.dfg;
-        let calls = dfg.insts[edge.branch]
-            .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
-        calls[edge.position as usize].append_argument(value, &mut dfg.value_lists);
+        self.hold(value);
+        self.edit_arguments(edge, |call, pool| call.append_argument(value, pool));
+    }
+
+    /// Each edge into the block must then be given an argument for it.
+    pub fn append_param(&mut self, block: Block, ty: Type) -> Value {
+        let param = self.func.dfg.append_block_param(block, ty);
+        self.graph.grow(&self.func.dfg);
+        self.graph.define_param(param, block, ty);
+        param
+    }
+
+    /// A parameter of another type in the place of this one, whose uses and arguments must follow.
+    pub fn replace_param(&mut self, old: Value, ty: Type) -> Value {
+        let param = self.func.dfg.replace_block_param(old, ty);
+        self.graph.grow(&self.func.dfg);
+        self.graph.define_param(param, self.graph.block_of(old), ty);
+        param
     }
 
     /// Removes a parameter and its arguments. Any uses must be given to another value.
@@ -421,8 +435,7 @@ impl<'a> Editor<'a> {
 
     /// Keeps a value alive until it is let go.
     pub fn hold(&mut self, value: Value) {
-        let value = self.resolve(value);
-        self.counts[value] += 1;
+        *self.graph.uses_mut(value) += 1;
     }
 
     pub fn let_go(&mut self, value: Value) {
@@ -432,12 +445,11 @@ impl<'a> Editor<'a> {
     /// Each of the values has lost a use.
     fn release(&mut self, mut values: SmallVec<[Value; 8]>) {
         while let Some(value) = values.pop() {
-            let value = self.resolve(value);
-            self.counts[value] -= 1;
+            *self.graph.uses_mut(value) -= 1;
             let dfg = &self.func.dfg;
-            if let Some(inst) = self.inst_of(value)
-                && dfg.inst_results(inst).iter().all(|&result| self.counts[result] == 0)
-                && !has_effect(dfg, inst)
+            if let Some(inst) = self.inst_of(value).filter(|_| self.uses(value) == 0)
+                && !self.has_effect(inst)
+                && dfg.inst_results(inst).iter().all(|&result| self.uses(result) == 0)
             {
                 values.extend_from_slice(dfg.inst_args(inst));
                 self.unlink(inst);

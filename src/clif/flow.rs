@@ -5,7 +5,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockCall, DataFlowGraph, Function, Inst, Opcode, Value};
 use smallvec::SmallVec;
 
-use super::Order;
+use super::{Order, table};
 
 pub(crate) struct Flow<'a> {
     pub order: &'a Order,
@@ -49,7 +49,7 @@ impl Edge {
 impl<'a> Flow<'a> {
     pub fn new(func: &Function, order: &'a Order, domtree: &'a DominatorTree) -> Self {
         let dfg = &func.dfg;
-        let mut incoming = SecondaryMap::<Block, Incoming>::with_capacity(dfg.num_blocks());
+        let mut incoming = table::<Block, Incoming>(dfg.num_blocks());
         for &block in order.blocks() {
             let branch = func.layout.last_inst(block).expect("a block has a terminator");
             let calls =

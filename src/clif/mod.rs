@@ -2,6 +2,7 @@
 
 mod editor;
 mod flow;
+mod graph;
 mod labels;
 mod node;
 mod numbering;
@@ -12,6 +13,7 @@ mod vectors;
 
 pub(crate) use editor::Editor;
 pub(crate) use flow::{Edge, Flow};
+pub(crate) use graph::{Graph, table};
 pub(crate) use labels::labels_of;
 pub(crate) use node::{Access, Extension, Node, has_effect, is_word};
 pub(crate) use order::{Loop, Order};

@@ -104,13 +104,37 @@ impl Node {
         }
     }
 
+    /// Calls `found` with each value that `inst`, which this is, reads or passes on.
+    #[inline]
+    pub fn for_operands(self, dfg: &DataFlowGraph, inst: Inst, mut found: impl FnMut(Value)) {
+        match self {
+            Self::Int { .. } => {}
+            Self::Unary { x, .. } | Self::Load { access: Access { addr: x, .. }, .. } => found(x),
+            Self::Binary { x, y, .. }
+            | Self::Icmp { x, y, .. }
+            | Self::Store { x, access: Access { addr: y, .. }, .. } => {
+                found(x);
+                found(y);
+            }
+            _ => dfg.inst_values(inst).for_each(found),
+        }
+    }
+
     pub fn of_inst(dfg: &DataFlowGraph, inst: Inst) -> Self {
+        Self::decode(dfg, inst, |value| is_iconst(dfg, value))
+    }
+
+    pub(super) fn decode(
+        dfg: &DataFlowGraph,
+        inst: Inst,
+        is_iconst: impl Fn(Value) -> bool,
+    ) -> Self {
         use InstructionData as Data;
         let result_type = || dfg.value_type(dfg.first_result(inst));
         let order = |flags: MemFlags| dfg.mem_flags[flags].endianness(Endianness::Little);
         let little = |flags| order(flags) == Endianness::Little;
         let cell = |addr, ty, flags| Access { addr, offset: 0, ty, flags };
-        let misplaced = |x, y| is_iconst(dfg, x) && !is_iconst(dfg, y);
+        let misplaced = |x, y| is_iconst(x) && !is_iconst(y);
 
         match dfg.insts[inst] {
             Data::UnaryImm { imm, .. } => {

@@ -6,6 +6,8 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::loop_analysis;
 
+use super::table;
+
 pub(crate) struct Order {
     blocks: Vec<Block>,
     places: SecondaryMap<Block, Place>,
@@ -36,7 +38,7 @@ impl Order {
     /// Needs the context's flow graph, dominator tree and loop analysis.
     pub fn new(ctx: &Context) -> Self {
         let Context { func, domtree, loop_analysis: loops, .. } = ctx;
-        let mut rank = SecondaryMap::<Block, usize>::with_capacity(func.dfg.num_blocks());
+        let mut rank = table::<Block, usize>(func.dfg.num_blocks());
         for (index, &block) in domtree.cfg_rpo().enumerate() {
             rank[block] = index;
         }
@@ -46,7 +48,7 @@ impl Order {
                 move |&to| rank[to] > rank[from]
             })
         };
-        let mut waiting = SecondaryMap::<Block, u32>::with_capacity(func.dfg.num_blocks());
+        let mut waiting = table::<Block, u32>(func.dfg.num_blocks());
         for to in domtree.cfg_rpo().flat_map(|&from| forward(from)) {
             waiting[to] += 1;
         }
@@ -56,7 +58,8 @@ impl Order {
         let list_of = |lp: Option<loop_analysis::Loop>| lp.map_or(0, |lp| lp.as_u32() as usize + 1);
         let mut ready = vec![Vec::new(); loops.loops().count() + 1];
         ready[0].extend(func.layout.entry_block());
-        let mut order = Self { blocks: Vec::new(), places: SecondaryMap::new(), loops: Vec::new() };
+        let mut order =
+            Self { blocks: Vec::new(), places: table(func.dfg.num_blocks()), loops: Vec::new() };
         let mut current = None;
         loop {
             let Some(block) = ready[list_of(current)].pop() else {

@@ -1,8 +1,10 @@
 //! Who uses each value.
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, Value};
+use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Value};
 use cranelift_codegen::packed_option::PackedOption;
+
+use super::{Graph, table};
 
 /// The uses of every value of a function, counted once. A use by a dead instruction counts too.
 pub(crate) struct Uses(SecondaryMap<Value, Summary>);
@@ -16,17 +18,18 @@ struct Summary {
 }
 
 impl Uses {
-    pub fn new(func: &Function) -> Self {
-        let dfg = &func.dfg;
-        let mut uses = SecondaryMap::<Value, Summary>::new();
-        uses.resize(dfg.num_values());
-        for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
-            let operands = dfg.inst_args(inst).len();
-            for (position, value) in dfg.inst_values(inst).enumerate() {
+    pub fn new(dfg: &DataFlowGraph, graph: &Graph) -> Self {
+        let mut uses: SecondaryMap<Value, Summary> = table(dfg.num_values());
+        for inst in graph.insts() {
+            let (op, node) = (graph.opcode(inst), graph.node_at(inst));
+            node.for_operands(dfg, inst, |value| {
                 let summary = &mut uses[value];
                 summary.several = summary.last.is_some();
                 summary.last = inst.into();
-                summary.passed |= position >= operands;
+            });
+            if op.is_branch() {
+                let args = dfg.inst_values(inst).skip(dfg.inst_args(inst).len());
+                args.for_each(|value| uses[value].passed = true);
             }
             if let InstructionData::Load { arg: addr, offset, .. }
             | InstructionData::Store { args: [_, addr], offset, .. } = dfg.insts[inst]

@@ -22,7 +22,7 @@ impl Divisions {
         use Opcode::{Sdiv, Srem, Udiv, Urem};
         let mut divisions = Self::default();
         for inst in ed.find(|op| matches!(op, Udiv | Urem | Sdiv | Srem)) {
-            let Node::Binary { x, y, .. } = Node::of_inst(&ed.func.dfg, inst) else { continue };
+            let Node::Binary { x, y, .. } = ed.node_at(inst) else { continue };
             let (value, ty) = (ed.func.dfg.first_result(inst), ed.ty(x));
             if !is_word(ty) {
                 continue;

@@ -61,12 +61,9 @@ pub(crate) fn simplify(ed: &mut Editor, costs: &dyn Costs) {
 
 fn simplify_inst(ed: &mut Editor, costs: &dyn Costs, inst: Inst) -> bool {
     use Opcode::{Brif, Select, Store, Trapnz, Trapz};
-    for position in 0..ed.func.dfg.inst_args(inst).len() {
-        let operand = ed.resolve(ed.func.dfg.inst_args(inst)[position]);
-        ed.func.dfg.inst_args_mut(inst)[position] = operand;
-    }
+    ed.resolve_operands(inst);
     // Some instructions can tell less of an operand than its whole value.
-    let of_operands: Option<(Rules, usize)> = match ed.func.dfg.insts[inst].opcode() {
+    let of_operands: Option<(Rules, usize)> = match ed.opcode(inst) {
         Brif | Select | Trapz | Trapnz => Some((rules::constructor_simplify_condition, 1)),
         Store => Some((rules::constructor_simplify_stored, 1)),
         op if is_arithmetic(op) || op == Opcode::Fcmp => {
@@ -107,7 +104,7 @@ pub(crate) fn trim(ed: &mut Editor, costs: &dyn Costs, demand: &mut Demand) -> E
     let (extends, others): (Vec<_>, Vec<_>) = ed
         .find(|op| matches!(op, Band | Bor | Bxor | Isub | Uextend | Sextend) || op.can_load())
         .into_iter()
-        .partition(|&inst| matches!(ed.func.dfg.insts[inst].opcode(), Uextend | Sextend));
+        .partition(|&inst| matches!(ed.opcode(inst), Uextend | Sextend));
     for inst in others {
         rewrite(ed, costs, Some(demand), inst, rules::constructor_trim);
     }
@@ -130,7 +127,7 @@ fn rewrite(
     inst: Inst,
     rules: Rules,
 ) -> bool {
-    let (true, &[old]) = (ed.is_live(inst), ed.func.dfg.inst_results(inst)) else { return false };
+    let Some(old) = ed.result(inst).filter(|_| ed.is_live(inst)) else { return false };
     let new = (ed.uses(old) > 0).then(|| apply(ed, costs, demand.as_deref_mut(), inst, old, rules));
     let Some(new) = new.flatten() else { return false };
     if let Some(demand) = demand {
@@ -175,6 +172,10 @@ impl Prelude for Combiner<'_, '_> {
         let ed = &*self.ed;
         let near = || ed.flow.order.same_loop(ed.block_of(value), ed.block_at(self.at));
         (ed.uses(value) == 1 && near()).then_some(value)
+    }
+
+    fn value_type(&self, value: Value) -> Type {
+        self.ed.ty(value)
     }
 
     fn def(&self, value: Value) -> (Type, Node) {

@@ -13,7 +13,7 @@ use crate::clif::{Editor, Extension, Node};
 pub(super) fn share(ed: &mut Editor) {
     let mut seen = FxHashMap::default();
     for inst in ed.find(|op| op == Opcode::Select) {
-        let Node::Ternary { x: condition, y, z, .. } = Node::of_inst(&ed.func.dfg, inst) else {
+        let Node::Ternary { x: condition, y, z, .. } = ed.node_at(inst) else {
             continue;
         };
         let (Some(taken), Some(other)) = (ed.constant(y), ed.constant(z)) else { continue };

@@ -70,7 +70,7 @@ impl Combiner<'_, '_> {
         let mut widened = SmallVec::<[Value; 2]>::new();
         for inst in after.take(MAX_USE_DISTANCE) {
             let mut operands = dfg.inst_args(inst).iter().map(|&operand| ed.resolve(operand));
-            match dfg.insts[inst].opcode() {
+            match ed.opcode(inst) {
                 SwidenLow | SwidenHigh | UwidenLow | UwidenHigh
                     if operands.any(|operand| operand == ed.resolve(load)) =>
                 {

@@ -3,85 +3,81 @@
 //! A bit that is not demanded may be changed at will. Doing so voids the [`Facts`](super::Facts) of
 //! the value and of its users, so a pass that acts on demand asks for none.
 
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Function, Inst, Opcode, Value, ValueDef};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Inst, Opcode, Value, ValueDef};
 
 use super::fact::mask;
-use crate::clif::{Flow, Node, has_effect, is_word};
+use crate::clif::{Editor, Node, is_word, table};
 
 const ALL: u64 = u64::MAX;
 
-#[derive(Default)]
-pub(crate) struct Demand {
-    bits: SecondaryMap<Value, u64>,
-    used: EntitySet<Value>,
+pub(crate) struct Demand(SecondaryMap<Value, Entry>);
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    bits: u64,
+    is_used: bool,
+    /// Whether the solver's sweep has come by its definition.
+    is_passed: bool,
 }
 
 impl Demand {
-    pub fn new(func: &Function, flow: &Flow) -> Self {
-        let values = func.dfg.num_values();
-        let mut demand = Self { bits: SecondaryMap::new(), used: EntitySet::with_capacity(values) };
-        demand.bits.resize(values);
+    pub fn new(ed: &Editor) -> Self {
+        let dfg = &ed.func.dfg;
+        let mut demand = Self(table(dfg.num_values()));
         // A debugger reads every bit of a labelled value, as long as the value exists.
-        for &value in func.dfg.values_labels.iter().flat_map(|labels| labels.keys()) {
-            demand.bits[value] = mask(func.dfg.value_type(value).bits().min(64));
+        for &value in dfg.values_labels.iter().flat_map(|labels| labels.keys()) {
+            demand.0[value].bits = mask(dfg.value_type(value).bits().min(64));
         }
-        let mut solver = Solver {
-            func,
-            flow,
-            demand,
-            passed: EntitySet::with_capacity(values),
-            pending: Vec::new(),
-        };
+        let mut solver = Solver { ed, demand, pending: Vec::new() };
         solver.solve();
         solver.demand
     }
 
     /// Within the value's width.
     pub fn bits(&self, value: Value) -> u64 {
-        self.bits[value]
+        self.0[value].bits
     }
 
     /// Whether anything that has an effect depends on the value.
     pub fn is_used(&self, value: Value) -> bool {
-        self.used.contains(value)
+        self.0[value].is_used
     }
 
     /// `new` takes over the uses of `old`.
     pub fn inherit(&mut self, old: Value, new: Value) {
-        self.bits[new] |= self.bits[old];
-        self.used.insert(new);
+        self.0[new].bits |= self.0[old].bits;
+        self.0[new].is_used = true;
     }
 }
 
 /// One sweep from last to first settles all but what flows around loops. A value whose demand grows
 /// after the sweep has passed it is visited again, which can happen once for each of its bits.
-struct Solver<'a> {
-    func: &'a Function,
-    flow: &'a Flow<'a>,
+struct Solver<'a, 'b> {
+    ed: &'a Editor<'b>,
     demand: Demand,
-    passed: EntitySet<Value>,
     pending: Vec<Value>,
 }
 
-impl Solver<'_> {
+impl Solver<'_, '_> {
     fn solve(&mut self) {
-        let Self { func, flow, .. } = *self;
-        let dfg = &func.dfg;
-        for &block in flow.order.blocks().iter().rev() {
-            for inst in func.layout.block_insts(block).rev() {
-                let mut needed = has_effect(dfg, inst);
-                for &result in dfg.inst_results(inst) {
-                    needed |= self.demand.is_used(result);
-                    self.passed.insert(result);
-                }
-                if needed {
+        let (ed, dfg) = (self.ed, &self.ed.func.dfg);
+        let mut insts = ed.insts_backwards().peekable();
+        for &block in ed.flow.order.blocks().iter().rev() {
+            while let Some(inst) = insts.next_if(|&inst| ed.block_at(inst) == block) {
+                let is_used = match ed.result(inst) {
+                    Some(result) => self.pass(result),
+                    None => {
+                        dfg.inst_results(inst).iter().filter(|&&result| self.pass(result)).count()
+                            > 0
+                    }
+                };
+                if is_used || ed.has_effect(inst) {
                     self.visit_inst(inst);
                 }
             }
             for &param in dfg.block_params(block) {
-                self.passed.insert(param);
-                if self.demand.is_used(param) {
+                if self.pass(param) {
                     self.visit(param);
                 }
             }
@@ -91,38 +87,37 @@ impl Solver<'_> {
         }
     }
 
+    /// The sweep comes by a definition. Returns whether the value is used, as far as is known.
+    fn pass(&mut self, value: Value) -> bool {
+        self.demand.0[value].is_passed = true;
+        self.demand.is_used(value)
+    }
+
     fn visit(&mut self, value: Value) {
-        match self.func.dfg.value_def(value) {
-            ValueDef::Result(inst, _) => self.visit_inst(inst),
-            ValueDef::Param(block, position) => {
-                for edge in self.flow.incoming(block) {
-                    if let Some(arg) = edge.argument(&self.func.dfg, position) {
-                        self.need(arg, self.demand.bits[value]);
-                    }
+        let dfg = &self.ed.func.dfg;
+        if let Some(inst) = self.ed.inst_of(value) {
+            self.visit_inst(inst);
+        } else if let ValueDef::Param(block, position) = dfg.value_def(value) {
+            for edge in self.ed.flow.incoming(block) {
+                if let Some(arg) = edge.argument(dfg, position) {
+                    self.need(arg, self.demand.bits(value));
                 }
             }
-            ValueDef::Union(..) => {}
         }
     }
 
     fn visit_inst(&mut self, inst: Inst) {
-        let dfg = &self.func.dfg;
-        let result = match *dfg.inst_results(inst) {
-            [result] if is_word(dfg.value_type(result)) => Some(result),
-            _ => None,
-        };
-        let wanted = result.map_or(ALL, |result| self.demand.bits[result]);
-        let width = |value| dfg.value_type(value).bits();
-        match (Node::of_inst(dfg, inst), result) {
-            (Node::Unary { op, x }, Some(_)) if is_word(dfg.value_type(x)) => {
-                self.need(x, of_unary(op, width(x), wanted));
+        let ed = self.ed;
+        let result = ed.result(inst).filter(|&result| is_word(ed.ty(result)));
+        let wanted = result.map_or(ALL, |result| self.demand.bits(result));
+        match (ed.node_at(inst), result) {
+            (Node::Int { .. }, _) => {}
+            (Node::Unary { op, x }, Some(_)) if is_word(ed.ty(x)) => {
+                self.need(x, of_unary(op, ed.ty(x).bits(), wanted));
             }
-            (Node::Binary { op, x, y }, Some(_)) if is_word(dfg.value_type(y)) => {
-                let constant = match Node::of_value(dfg, y) {
-                    Node::Int { value } => Some(value as u64),
-                    _ => None,
-                };
-                let (of_x, of_y) = of_binary(op, width(x), wanted, constant);
+            (Node::Binary { op, x, y }, Some(_)) if is_word(ed.ty(y)) => {
+                let constant = ed.constant(y).map(|value| value as u64);
+                let (of_x, of_y) = of_binary(op, ed.ty(x).bits(), wanted, constant);
                 self.need(x, of_x);
                 self.need(y, of_y);
             }
@@ -135,19 +130,18 @@ impl Solver<'_> {
                 self.need(x, mask(access.ty.bits().min(64)));
                 self.need(access.addr, ALL);
             }
-            _ => dfg.inst_args(inst).iter().for_each(|&arg| self.need(arg, ALL)),
+            _ => ed.func.dfg.inst_args(inst).iter().for_each(|&arg| self.need(arg, ALL)),
         }
     }
 
     fn need(&mut self, value: Value, bits: u64) {
-        let value = self.func.dfg.resolve_aliases(value);
-        let ty = self.func.dfg.value_type(value);
+        let (value, ty) = (self.ed.resolve(value), self.ed.ty(value));
         let bits = if is_word(ty) { bits & mask(ty.bits()) } else { ALL };
-        let grew = self.demand.used.insert(value) | (bits & !self.demand.bits[value] != 0);
-        self.demand.bits[value] |= bits;
-        if grew && self.passed.contains(value) {
+        let entry = &mut self.demand.0[value];
+        if entry.is_passed && (!entry.is_used || bits & !entry.bits != 0) {
             self.pending.push(value);
         }
+        (entry.bits, entry.is_used) = (entry.bits | bits, true);
     }
 }
 

@@ -1,12 +1,12 @@
 //! What branches and conditional traps tell about the values that they test, and where.
 
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::{Block, DataFlowGraph, Function, Inst, Opcode, Value};
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Place;
-use crate::clif::{Edge, Flow, Node, is_word};
+use crate::clif::{Edge, Flow, Graph, Node, is_word};
 
 /// How many guards are kept for one value. Each is looked at in every query of it.
 const MAX_GUARDS: usize = 12;
@@ -41,45 +41,43 @@ enum Scope {
 }
 
 impl Guard {
-    pub fn holds_at(&self, place: Place, func: &Function, flow: &Flow) -> bool {
+    pub fn holds_at(&self, place: Place, func: &Function, graph: &Graph, flow: &Flow) -> bool {
         let (inst, layout) = (place.inst(), &func.layout);
         match self.scope {
             Scope::After(check) => check != inst && flow.domtree.dominates(check, inst, layout),
             Scope::Edge(edge, _) if place == Place::On(edge) => true,
             Scope::Edge(_, entered) => entered
-                .zip(layout.inst_block(inst))
-                .is_some_and(|(entered, block)| flow.domtree.block_dominates(entered, block)),
+                .is_some_and(|entered| flow.domtree.block_dominates(entered, graph.block_at(inst))),
         }
     }
 }
 
 #[derive(Default)]
-pub(super) struct Guards(FxHashMap<Value, SmallVec<[Guard; 2]>>);
+pub(super) struct Guards {
+    of: FxHashMap<Value, SmallVec<[Guard; 2]>>,
+    has_traps: bool,
+}
 
 impl Guards {
-    pub fn new(func: &Function, flow: &Flow) -> Self {
+    pub fn new(func: &Function, graph: &Graph, flow: &Flow) -> Self {
         let dfg = &func.dfg;
         let mut guards = Self::default();
-        for inst in flow.insts(func) {
-            let op = dfg.insts[inst].opcode();
-            if op != Opcode::Brif && !op.can_trap() {
-                continue;
-            }
-            match Node::of_inst(dfg, inst) {
+        for inst in graph.insts() {
+            match graph.node_at(inst) {
                 Node::Brif { x } => {
                     for (position, truth) in [(0, true), (1, false)] {
                         let edge = Edge { branch: inst, position };
                         let target = edge.target(dfg);
                         let entered = (flow.only_entry(target) == Some(edge)).then_some(target);
-                        guards.learn(dfg, x, truth, Scope::Edge(edge, entered), MAX_DEPTH);
+                        guards.learn(graph, x, truth, Scope::Edge(edge, entered), MAX_DEPTH);
                     }
                 }
                 Node::CondTrap { op, x, .. } => {
-                    guards.learn(dfg, x, op == Opcode::Trapz, Scope::After(inst), MAX_DEPTH);
+                    guards.learn(graph, x, op == Opcode::Trapz, Scope::After(inst), MAX_DEPTH);
                 }
                 Node::AddOrTrap { x, y, .. } => {
-                    guards.add(dfg, x, Claim::NoCarry(y), Scope::After(inst));
-                    guards.add(dfg, y, Claim::NoCarry(x), Scope::After(inst));
+                    guards.add(graph, x, Claim::NoCarry(y), Scope::After(inst));
+                    guards.add(graph, y, Claim::NoCarry(x), Scope::After(inst));
                 }
                 _ => {}
             }
@@ -88,48 +86,42 @@ impl Guards {
     }
 
     /// Within the scope, `condition` is not zero if `truth`, and otherwise zero.
-    fn learn(
-        &mut self,
-        dfg: &DataFlowGraph,
-        condition: Value,
-        truth: bool,
-        scope: Scope,
-        depth: u8,
-    ) {
-        match Node::of_value(dfg, condition) {
+    fn learn(&mut self, graph: &Graph, condition: Value, truth: bool, scope: Scope, depth: u8) {
+        match graph.node(condition) {
             Node::Icmp { cc, x, y } => {
                 let cc = if truth { cc } else { cc.complement() };
-                self.add(dfg, x, Claim::Compare(cc, y), scope);
-                self.add(dfg, y, Claim::Compare(cc.swap_args(), x), scope);
+                self.add(graph, x, Claim::Compare(cc, y), scope);
+                self.add(graph, y, Claim::Compare(cc.swap_args(), x), scope);
                 for sum in [x, y] {
-                    if let Node::Binary { op: Opcode::Iadd, x, y } = Node::of_value(dfg, sum)
-                        && matches!(Node::of_value(dfg, y), Node::Int { value: 1.. })
+                    if let Node::Binary { op: Opcode::Iadd, x, y } = graph.node(sum)
+                        && matches!(graph.node(y), Node::Int { value: 1.. })
                     {
-                        self.add(dfg, x, Claim::Below(sum), scope);
+                        self.add(graph, x, Claim::Below(sum), scope);
                     }
                 }
                 return;
             }
             Node::Unary { op: Opcode::Uextend | Opcode::Sextend, x } if depth > 0 => {
-                self.learn(dfg, x, truth, scope, depth - 1);
+                self.learn(graph, x, truth, scope, depth - 1);
             }
             // An `and` that is not zero has no zero operand, and an `or` that is has no other.
             Node::Binary { op, x, y }
                 if depth > 0 && op == if truth { Opcode::Band } else { Opcode::Bor } =>
             {
-                self.learn(dfg, x, truth, scope, depth - 1);
-                self.learn(dfg, y, truth, scope, depth - 1);
+                self.learn(graph, x, truth, scope, depth - 1);
+                self.learn(graph, y, truth, scope, depth - 1);
             }
             _ => {}
         }
         let cc = if truth { IntCC::NotEqual } else { IntCC::Equal };
-        self.add(dfg, condition, Claim::CompareZero(cc), scope);
+        self.add(graph, condition, Claim::CompareZero(cc), scope);
     }
 
-    fn add(&mut self, dfg: &DataFlowGraph, value: Value, claim: Claim, scope: Scope) {
-        let constant = matches!(Node::of_value(dfg, value), Node::Int { .. });
-        if !constant && is_word(dfg.value_type(value)) {
-            let guards = self.0.entry(dfg.resolve_aliases(value)).or_default();
+    fn add(&mut self, graph: &Graph, value: Value, claim: Claim, scope: Scope) {
+        let constant = matches!(graph.node(value), Node::Int { .. });
+        if !constant && is_word(graph.ty(value)) {
+            self.has_traps |= matches!(scope, Scope::After(_));
+            let guards = self.of.entry(graph.resolve(value)).or_default();
             if guards.len() < MAX_GUARDS {
                 guards.push(Guard { claim, scope });
             }
@@ -137,17 +129,22 @@ impl Guards {
     }
 
     pub fn get(&self, value: Value, position: usize) -> Option<Guard> {
-        self.0.get(&value)?.get(position).copied()
+        self.of.get(&value)?.get(position).copied()
+    }
+
+    /// Whether any guard starts in the middle of a block.
+    pub fn has_traps(&self) -> bool {
+        self.has_traps
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.of.is_empty()
     }
 
     /// `new` equals `old` wherever `old` is defined, which includes the scopes of its guards.
     pub fn transfer(&mut self, old: Value, new: Value) {
-        if let Some(moved) = self.0.remove(&old) {
-            let guards = self.0.entry(new).or_default();
+        if let Some(moved) = self.of.remove(&old) {
+            let guards = self.of.entry(new).or_default();
             guards.extend(moved);
             guards.truncate(MAX_GUARDS);
         }

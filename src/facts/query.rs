@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::guards::{Claim, Guards};
 use super::{Fact, Trust, transfer};
 use crate::Hints;
-use crate::clif::{Edge, Extension, Flow, Node, is_word};
+use crate::clif::{Edge, Extension, Flow, Graph, Node, is_word, table};
 
 /// How many definitions one question may visit.
 const FUEL: u32 = 160;
@@ -50,7 +50,6 @@ impl NoWrap {
 
 /// What has been worked out so far. It stays true for as long as no value changes its bits, which
 /// a rewrite into an equal value does not; that value starts with nothing remembered.
-#[derive(Default)]
 pub(crate) struct Facts {
     /// For each value and each [`Trust`], one more than its index in `remembered`.
     index: SecondaryMap<Value, [u32; 2]>,
@@ -59,10 +58,19 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
+    pub fn new(func: &Function) -> Self {
+        Self {
+            index: table(func.dfg.num_values()),
+            remembered: Vec::with_capacity(64),
+            guards: None,
+        }
+    }
+
     /// Asks about one place. `hints` are the promises that may be used there.
     pub fn query<'a>(
         &'a mut self,
         func: &'a Function,
+        graph: &'a Graph,
         flow: &'a Flow<'a>,
         hints: Option<&'a Hints>,
         place: Place,
@@ -72,6 +80,7 @@ impl Facts {
         Query {
             facts: self,
             func,
+            graph,
             flow,
             hints,
             place,
@@ -99,6 +108,7 @@ const BOUND: usize = 0;
 pub(crate) struct Query<'a> {
     facts: &'a mut Facts,
     func: &'a Function,
+    graph: &'a Graph,
     flow: &'a Flow<'a>,
     hints: Option<&'a Hints>,
     place: Place,
@@ -113,6 +123,10 @@ pub(crate) struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
+    pub fn graph(&self) -> &'a Graph {
+        self.graph
+    }
+
     pub fn dfg(&self) -> &'a DataFlowGraph {
         &self.func.dfg
     }
@@ -127,9 +141,9 @@ impl<'a> Query<'a> {
     /// does not wrap in the sense of `ext`.
     pub fn no_wrap(&mut self, ext: Extension, value: Value) -> Option<NoWrap> {
         use Opcode::{Iadd, Imul, Ishl, Isub};
-        let value = self.func.dfg.resolve_aliases(value);
-        let (op, x, y, vouched) = match Node::of_value(&self.func.dfg, value) {
-            _ if !is_word(self.func.dfg.value_type(value)) => return None,
+        let value = self.graph.resolve(value);
+        let (op, x, y, vouched) = match self.graph.node(value) {
+            _ if !is_word(self.graph.ty(value)) => return None,
             Node::Binary { op: op @ (Iadd | Isub | Imul | Ishl), x, y } => {
                 (op, x, y, self.hints.is_some_and(|hints| hints.promises(value, ext)))
             }
@@ -168,7 +182,7 @@ impl<'a> Query<'a> {
         if self.fact(x).range(ext).1 + gap <= self.fact(y).range(ext).0 {
             return true;
         }
-        let y = self.func.dfg.resolve_aliases(y);
+        let y = self.graph.resolve(y);
         self.bounds(ext, x).into_iter().any(|(middle, first)| {
             let mut beyond = self.bounds(ext, middle).into_iter();
             middle == y && first >= gap
@@ -178,14 +192,14 @@ impl<'a> Query<'a> {
 
     /// Each value that the guards here put at or above `x`, and by how much at least.
     fn bounds(&mut self, ext: Extension, x: Value) -> SmallVec<[(Value, i128); 4]> {
-        let (dfg, mut bounds) = (&self.func.dfg, SmallVec::new());
+        let mut bounds = SmallVec::new();
         if self.trust == Trust::Always {
             return bounds;
         }
-        let x = dfg.resolve_aliases(x);
+        let x = self.graph.resolve(x);
         for position in 0.. {
             let Some(guard) = self.guards().get(x, position) else { break };
-            if !guard.holds_at(self.place, self.func, self.flow) {
+            if !guard.holds_at(self.place, self.func, self.graph, self.flow) {
                 continue;
             }
             match guard.claim {
@@ -194,12 +208,12 @@ impl<'a> Query<'a> {
                     // The two orders agree between values that are not negative.
                     let lesser = if order == Extension::Sign { x } else { y };
                     if order == ext || self.fact(lesser).is_nonnegative() {
-                        bounds.push((dfg.resolve_aliases(y), gap));
+                        bounds.push((self.graph.resolve(y), gap));
                     }
                 }
                 Claim::Below(sum) => {
                     if self.no_wrap(ext, sum).is_some() {
-                        bounds.push((dfg.resolve_aliases(sum), 1));
+                        bounds.push((self.graph.resolve(sum), 1));
                     }
                 }
                 Claim::CompareZero(_) | Claim::NoCarry(_) => {}
@@ -209,26 +223,27 @@ impl<'a> Query<'a> {
     }
 
     fn guards(&mut self) -> &Guards {
-        self.facts.guards.get_or_insert_with(|| Guards::new(self.func, self.flow))
+        self.facts.guards.get_or_insert_with(|| Guards::new(self.func, self.graph, self.flow))
     }
 
     /// With the guards of `place` applied to the value, and to its operands `reach` levels down.
     fn at(&mut self, value: Value, place: Place, reach: u32) -> Fact {
-        let value = self.func.dfg.resolve_aliases(value);
+        let value = self.graph.resolve(value);
         let mut fact = self.defined(value);
         if self.trust == Trust::Always || fact.as_constant().is_some() || self.guards().is_empty() {
             return fact;
         }
         if reach > 0 && self.may_know_more(value, place) {
-            fact = fact.meet(self.of_operation(value, Some(place), reach - 1));
+            let here = self.of_operation(value, Some(place), reach - 1);
+            fact = if here.covers(fact) { fact } else { fact.meet(here) };
         }
         for position in 0.. {
             let Some(guard) = self.guards().get(value, position) else { break };
-            if !guard.holds_at(place, self.func, self.flow) {
+            if !guard.holds_at(place, self.func, self.graph, self.flow) {
                 continue;
             }
             let mut other = |y| match reach {
-                0 => self.defined(self.func.dfg.resolve_aliases(y)),
+                0 => self.defined(self.graph.resolve(y)),
                 _ => self.at(y, place, 0),
             };
             fact = match guard.claim {
@@ -243,17 +258,31 @@ impl<'a> Query<'a> {
 
     /// Whether the value is an operation whose operands may be guarded at `place`.
     fn may_know_more(&self, value: Value, place: Place) -> bool {
-        self.func.dfg.value_def(value).inst().is_some_and(|inst| Place::Before(inst) != place)
+        let is_operation = !matches!(self.graph.node(value), Node::Opaque | Node::Load { .. });
+        // Between two places in one block, only a conditional trap could have told anything new.
+        let is_apart = |inst| match place {
+            Place::Before(at)
+                if self.graph.is_live(inst)
+                    && self.graph.block_at(inst) == self.graph.block_at(at) =>
+            {
+                self.facts.guards.as_ref().is_some_and(Guards::has_traps)
+            }
+            _ => true,
+        };
+        is_operation
+            && self
+                .graph
+                .inst_of(value)
+                .is_some_and(|inst| Place::Before(inst) != place && is_apart(inst))
     }
 
     /// What holds of the value from its definition on.
     fn defined(&mut self, value: Value) -> Fact {
-        let dfg = &self.func.dfg;
         if let Some(index) = self.facts.index[value][self.trust as usize].checked_sub(1) {
             return self.facts.remembered[index as usize];
         }
-        let bits = dfg.value_type(value).bits();
-        if let Node::Int { value } = Node::of_value(dfg, value) {
+        let bits = self.graph.ty(value).bits();
+        if let Node::Int { value } = self.graph.node(value) {
             return Fact::constant(bits, value);
         }
         if let Some(level) = self.assumed.iter().position(|&(param, _)| param == value) {
@@ -268,11 +297,11 @@ impl<'a> Query<'a> {
         let outer = std::mem::replace(&mut self.leans_on, NOTHING);
         self.fuel -= 1;
         self.depth += 1;
-        let fact = match dfg.value_def(value) {
+        let fact = match self.func.dfg.value_def(value) {
             ValueDef::Param(block, position) => self.of_param(value, block, position),
             // A guard may still name a value whose instruction has been removed.
             ValueDef::Result(inst, _) => {
-                let place = self.func.layout.inst_block(inst).map(|_| Place::Before(inst));
+                let place = self.graph.is_live(inst).then_some(Place::Before(inst));
                 self.of_operation(value, place, 0)
             }
             ValueDef::Union(..) => Fact::any(bits),
@@ -291,17 +320,16 @@ impl<'a> Query<'a> {
     /// From what is known of the operands, at `place` if there is one.
     fn of_operation(&mut self, value: Value, place: Option<Place>, reach: u32) -> Fact {
         use Opcode::{Select, SelectSpectreGuard};
-        let (dfg, trust) = (&self.func.dfg, self.trust);
-        let bits = dfg.value_type(value).bits();
+        let trust = self.trust;
+        let bits = self.graph.ty(value).bits();
+        let graph = self.graph;
         let mut operand = |x| match place {
             Some(place) => self.at(x, place, reach),
-            None => self.defined(dfg.resolve_aliases(x)),
+            None => self.defined(graph.resolve(x)),
         };
-        match Node::of_value(dfg, value) {
-            Node::Unary { op, x } if is_word(dfg.value_type(x)) => {
-                transfer::unary(op, bits, operand(x))
-            }
-            Node::Binary { op, x, y } if is_word(dfg.value_type(y)) => {
+        match graph.node(value) {
+            Node::Unary { op, x } if is_word(graph.ty(x)) => transfer::unary(op, bits, operand(x)),
+            Node::Binary { op, x, y } if is_word(graph.ty(y)) => {
                 transfer::binary(op, operand(x), operand(y), trust)
             }
             Node::AddOrTrap { x, y, .. } => match trust {
@@ -324,7 +352,7 @@ impl<'a> Query<'a> {
     /// A parameter is whatever its edges pass. Around a loop that depends on the parameter itself,
     /// so a guess is made from the entry, and kept if the back edges preserve it.
     fn of_param(&mut self, param: Value, block: Block, position: usize) -> Fact {
-        let any = Fact::any(self.func.dfg.value_type(param).bits());
+        let any = Fact::any(self.graph.ty(param).bits());
         if self.flow.incoming(block).len() > MAX_EDGES {
             return any;
         }

@@ -11,7 +11,7 @@
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Function, Opcode, Value, ValueDef};
 
-use crate::clif::{Extension, Flow};
+use crate::clif::{Extension, Flow, Graph};
 
 /// What a fact may rest on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,11 +30,11 @@ pub(crate) struct Speculation {
 
 impl Speculation {
     /// To be run before any rewrite, which might dissolve a defence into its operands.
-    pub fn new(func: &Function, flow: &Flow, confines_heap: bool) -> Self {
+    pub fn new(func: &Function, graph: &Graph, flow: &Flow, confines_heap: bool) -> Self {
         let dfg = &func.dfg;
         let mut pending = Vec::new();
-        for inst in flow.insts(func) {
-            match dfg.insts[inst].opcode() {
+        for inst in graph.insts() {
+            match graph.opcode(inst) {
                 Opcode::SelectSpectreGuard | Opcode::BrTable => pending.extend(dfg.inst_args(inst)),
                 Opcode::Uextend | Opcode::Band if confines_heap => {
                     pending.extend(dfg.inst_args(inst))
@@ -44,7 +44,7 @@ impl Speculation {
         }
         let mut protected = EntitySet::with_capacity(dfg.num_values());
         while let Some(value) = pending.pop() {
-            if !protected.insert(value) {
+            if graph.constant(value).is_some() || !protected.insert(value) {
                 continue;
             }
             match dfg.value_def(value) {
@@ -53,7 +53,7 @@ impl Speculation {
                     pending.extend(edges.filter_map(|edge| edge.argument(dfg, position)));
                 }
                 ValueDef::Result(inst, _) => {
-                    let op = dfg.insts[inst].opcode();
+                    let op = graph.opcode(inst);
                     if !op.can_load() && !op.is_call() {
                         pending.extend(dfg.inst_args(inst));
                     }

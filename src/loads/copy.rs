@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{Endianness, Inst, Value};
 use smallvec::SmallVec;
 
 use super::{Piece, is_malleable, join};
-use crate::clif::{Access, Editor, Extension, Node, has_effect};
+use crate::clif::{Access, Editor, Extension, Node};
 
 /// Eight bytes, each loaded and stored.
 const MAX_ACCESSES: usize = 16;
@@ -25,11 +25,11 @@ pub(super) fn merge_copies(ed: &mut Editor) {
     // The runs of such steps with no other access or effect between them.
     let mut runs = Vec::new();
     let mut run = Vec::new();
-    for inst in ed.flow.insts(ed.func) {
-        let op = ed.func.dfg.insts[inst].opcode();
+    for inst in ed.insts() {
+        let op = ed.opcode(inst);
         if let Some(step) = (op.can_load() || op.can_store()).then(|| step(ed, inst)).flatten() {
             run.push(step);
-        } else if !run.is_empty() && (op.can_load() || has_effect(&ed.func.dfg, inst)) {
+        } else if !run.is_empty() && (op.can_load() || ed.has_effect(inst)) {
             if run.len() >= 4 {
                 runs.push(run.clone());
             }
@@ -47,7 +47,7 @@ pub(super) fn merge_copies(ed: &mut Editor) {
 }
 
 fn step(ed: &Editor, inst: Inst) -> Option<Step> {
-    let (access, value, stores) = match Node::of_inst(&ed.func.dfg, inst) {
+    let (access, value, stores) = match ed.node_at(inst) {
         Node::Load { access, .. } => (access, ed.func.dfg.first_result(inst), false),
         Node::Store { access, x, .. } => (access, ed.resolve(x), true),
         _ => return None,

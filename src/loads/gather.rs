@@ -5,20 +5,20 @@ use cranelift_codegen::ir::{Endianness, Inst, Opcode, Value};
 use smallvec::SmallVec;
 
 use super::{Piece, is_malleable, join};
-use crate::clif::{Editor, Extension, Node, has_effect, is_word};
+use crate::clif::{Editor, Extension, Node, is_word, table};
 
 /// How many instructions the expression may have: eight loads, each extended, shifted and joined.
 const MAX_NODES: u32 = 32;
 
 pub(super) fn merge_loads(ed: &mut Editor) {
     // Loads have the same stretch if they share a block and no effect lies between them.
-    let mut stretches = SecondaryMap::<Inst, u32>::new();
+    let mut stretches = table(ed.func.dfg.num_insts());
     let (mut stretch, mut loads, mut joins) = (0, 0, Vec::new());
     for &block in ed.flow.order.blocks() {
         stretch += 1;
-        for inst in ed.func.layout.block_insts(block) {
-            let op = ed.func.dfg.insts[inst].opcode();
-            if has_effect(&ed.func.dfg, inst) {
+        for inst in ed.block_insts(ed.func, block) {
+            let op = ed.opcode(inst);
+            if ed.has_effect(inst) {
                 stretch += 1;
             } else if op.can_load() {
                 stretches[inst] = stretch;

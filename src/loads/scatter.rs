@@ -4,7 +4,7 @@ use cranelift_codegen::ir::{Endianness, Inst, Opcode, Value};
 use smallvec::SmallVec;
 
 use super::{Piece, is_malleable, join};
-use crate::clif::{Access, Editor, Extension, Node, has_effect, is_word};
+use crate::clif::{Access, Editor, Extension, Node, is_word};
 
 /// How many casts and shifts are looked through to find the value that a piece is of.
 const MAX_DEPTH: usize = 4;
@@ -27,15 +27,14 @@ pub(super) fn merge_stores(ed: &mut Editor) {
     // The runs of stores with no other access or effect between them. A terminator is an effect.
     let mut runs = Vec::new();
     let mut run = Vec::new();
-    for inst in ed.flow.insts(ed.func) {
-        let dfg = &ed.func.dfg;
-        let op = dfg.insts[inst].opcode();
+    for inst in ed.insts() {
+        let op = ed.opcode(inst);
         if op.can_store()
-            && let Node::Store { x, access, .. } = Node::of_inst(dfg, inst)
+            && let Node::Store { x, access, .. } = ed.node_at(inst)
             && is_malleable(ed, access)
         {
             run.push(Store { inst, access, source: source(ed, x, access.ty.bits()) });
-        } else if !run.is_empty() && (op.can_load() || has_effect(dfg, inst)) {
+        } else if !run.is_empty() && (op.can_load() || ed.has_effect(inst)) {
             if run.len() > 1 {
                 runs.push(run.clone());
             }

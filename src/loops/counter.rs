@@ -70,7 +70,7 @@ impl Simple {
     /// Returns it and its next value.
     pub fn add_counter(self, ed: &mut Editor, start: Value, step: i64, at: Inst) -> (Value, Value) {
         let ty = ed.ty(start);
-        let param = ed.func.dfg.append_block_param(self.header, ty);
+        let param = ed.append_param(self.header, ty);
         let y = ed.make_constant(at, ty, step);
         let next = ed.insert_value(at, ty, Node::Binary { op: Opcode::Iadd, x: param, y });
         ed.append_argument(self.entry, start);
@@ -85,7 +85,7 @@ impl ExitTest {
         use IntCC::*;
         lp.own_blocks.iter().find_map(|&block| {
             let branch = ed.func.layout.last_inst(block)?;
-            let Node::Brif { x: condition } = Node::of_inst(&ed.func.dfg, branch) else {
+            let Node::Brif { x: condition } = ed.node_at(branch) else {
                 return None;
             };
             let Node::Icmp { cc, x, y } = ed.node(condition) else { return None };

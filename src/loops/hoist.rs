@@ -7,7 +7,7 @@ use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Inst, Opcode, Value};
 use smallvec::SmallVec;
 
-use crate::clif::{Editor, Loop, has_effect};
+use crate::clif::{Editor, Loop, Node, table};
 use crate::passes::Costs;
 
 /// The registers that a loop is taken to need for its temporaries.
@@ -17,7 +17,11 @@ const MAX_CONE: usize = 8;
 
 pub(crate) fn hoist(ed: &mut Editor, costs: &dyn Costs) {
     let flow = ed.flow;
-    let mut hoister = Hoister { ed, invariant: EntitySet::new(), counted_for: SecondaryMap::new() };
+    if flow.order.loops().is_empty() {
+        return;
+    }
+    let counted_for = table(ed.func.dfg.num_values());
+    let mut hoister = Hoister { ed, invariant: EntitySet::new(), counted_for };
     // Inner loops first, so that what leaves one is looked at again in the next.
     for lp in flow.order.loops().iter().rev() {
         if flow.order.before_loop(lp.header).is_some() {
@@ -48,13 +52,15 @@ impl Hoister<'_, '_> {
             if self.ed.func.layout.is_cold(block) {
                 continue;
             }
-            for inst in self.ed.func.layout.block_insts(block) {
+            for inst in self.ed.block_insts(self.ed.func, block) {
                 let ed = &*self.ed;
-                let op = ed.func.dfg.insts[inst].opcode();
+                let op = ed.opcode(inst);
                 calls |= op.is_call();
                 let mut is_invariant = may_move(ed, inst);
                 let mut reads = SmallVec::<[Value; 4]>::new();
-                for value in ed.func.dfg.inst_values(inst).map(|value| ed.resolve(value)) {
+                let mut operands = SmallVec::<[Value; 4]>::new();
+                ed.for_operands(inst, |value| operands.push(value));
+                for value in operands {
                     if is_constant(ed, value) {
                     } else if ed.inst_of(value).is_some_and(|def| self.is_inside_invariant(lp, def))
                     {
@@ -89,8 +95,7 @@ impl Hoister<'_, '_> {
             let ed = &*self.ed;
             let every_trip =
                 latch.is_some_and(|latch| flow.domtree.block_dominates(ed.block_at(root), latch));
-            let work =
-                cone.iter().filter(|&&inst| !is_cast(ed.func.dfg.insts[inst].opcode())).count();
+            let work = cone.iter().filter(|&&inst| !is_cast(ed.opcode(inst))).count();
             let operands = cone.iter().flat_map(|&inst| ed.func.dfg.inst_args(inst));
             let mut inputs = operands.filter(|&&x| {
                 !is_constant(ed, x) && !flow.domtree.block_dominates(lp.header, ed.block_of(x))
@@ -142,10 +147,7 @@ impl Hoister<'_, '_> {
 
 fn is_constant(ed: &Editor, value: Value) -> bool {
     ed.inst_of(value).is_some_and(|inst| {
-        matches!(
-            ed.func.dfg.insts[inst].opcode(),
-            Opcode::Iconst | Opcode::F32const | Opcode::F64const
-        )
+        matches!(ed.opcode(inst), Opcode::Iconst | Opcode::F32const | Opcode::F64const)
     })
 }
 
@@ -155,13 +157,12 @@ fn is_cast(op: Opcode) -> bool {
 
 /// A comparison stays with its readers, which repeat it anyway. So does a Spectre guard.
 fn may_move(ed: &Editor, inst: Inst) -> bool {
-    let dfg = &ed.func.dfg;
-    let op = dfg.insts[inst].opcode();
-    !matches!(op, Opcode::Icmp | Opcode::Fcmp | Opcode::SelectSpectreGuard)
-        && !dfg.inst_args(inst).is_empty()
-        && dfg.inst_results(inst).len() == 1
-        && !op.can_load()
-        && !has_effect(dfg, inst)
+    let is_operation =
+        matches!(ed.node_at(inst), Node::Unary { .. } | Node::Binary { .. } | Node::Ternary { .. });
+    is_operation
+        && ed.opcode(inst) != Opcode::SelectSpectreGuard
+        && ed.result(inst).is_some()
+        && !ed.has_effect(inst)
 }
 
 /// Replaces the instruction by a copy before the loop. The copy starts with no facts, as those of

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{Inst, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::counter::{Counter, ExitTest, Simple};
-use crate::address::{Form, Term, build, form_within, set_address, stride_cost};
+use crate::address::{Form, Term, build, form_within, stride_cost};
 use crate::clif::{Editor, Extension, Loop, Node};
 use crate::facts::{NoWrap, Place};
 use crate::passes::Costs;
@@ -34,8 +34,8 @@ pub(crate) fn reduce(ed: &mut Editor, costs: &dyn Costs, stress: bool) {
     for lp in flow.order.loops().iter().filter(|lp| lp.height == 0) {
         let Some(simple) = Simple::of(ed, lp) else { continue };
         let params = ed.func.dfg.num_block_params(lp.header).min(MAX_PARAMS);
-        let insts = || lp.own_blocks.iter().flat_map(|&block| ed.func.layout.block_insts(block));
-        let opcode = |inst: Inst| ed.func.dfg.insts[inst].opcode();
+        let insts = || lp.own_blocks.iter().flat_map(|&block| ed.block_insts(ed.func, block));
+        let opcode = |inst: Inst| ed.opcode(inst);
         let accesses: Vec<_> =
             insts().filter(|&inst| opcode(inst).can_load() || opcode(inst).can_store()).collect();
         if accesses.len() > MAX_ACCESSES || insts().any(|inst| opcode(inst).is_call()) {
@@ -208,7 +208,7 @@ impl Stream {
         debug_assert_eq!(ed.ty(start), I64);
         let (pointer, _) = simple.add_counter(ed, start, self.stride, step_at);
         for (inst, _, form) in &self.accesses {
-            set_address(ed, *inst, pointer, form.disp - origin);
+            ed.set_address(*inst, pointer, form.disp - origin);
         }
     }
 }

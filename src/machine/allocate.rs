@@ -1,4 +1,4 @@
-//! Register allocation by regalloc2. Its edits become ordinary instructions of the code.
+//! Register allocation, by [`scan`] or by regalloc2. Their edits become ordinary instructions.
 
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::settings::{Flags, RegallocAlgorithm};
@@ -10,24 +10,32 @@ use regalloc2::{
 use smallvec::SmallVec;
 
 use super::code::{Exit, Inst};
+use super::frequency::{estimate_frequencies, mark_cold};
 use super::labels::{self, Request, Site};
-use super::{Area, Base, Code, Marker, Memory, Op, Reg, Role, Size, Target};
+use super::{Area, Base, Code, Marker, Memory, Op, Reg, Role, Size, Target, scan};
+use crate::{Options, Pass};
 
 pub(super) const SLOT_BYTES: usize = 8;
+
+/// In a function of no more instructions and no loop, the copies into and out of the registers of
+/// the convention are much of the cost, and regalloc2 saves more of those.
+const SHORT: usize = 32;
 
 pub(crate) fn allocate<T: Target>(
     target: &T,
     flags: &Flags,
+    options: &Options,
     code: &mut Code<T>,
     scratch: &mut regalloc2::Ctx,
 ) -> Result<(), CodegenError> {
     if code.num_regs >= VReg::MAX {
         return Err(CodegenError::CodeTooLarge);
     }
+    mark_cold(&mut code.blocks);
     release_loop_results(code);
     let problem = Problem::of(code);
     let registers = target.registers(code.call_conv);
-    let options = RegallocOptions {
+    let settings = RegallocOptions {
         verbose_log: flags.regalloc_verbose_logs(),
         validate_ssa: flags.regalloc_checker(),
         algorithm: match flags.regalloc_algorithm() {
@@ -36,8 +44,18 @@ pub(crate) fn allocate<T: Target>(
         },
     };
     let timer = cranelift_codegen::timing::regalloc();
-    let output = regalloc2::run_with_ctx(&problem, &registers, &options, scratch)
-        .map_err(|error| CodegenError::Unsupported(format!("register allocation: {error}")))?;
+    // Only regalloc2 says where labelled values are.
+    let scans = options.runs(Pass::Scan)
+        && matches!(settings.algorithm, Algorithm::Ion)
+        && problem.labels.is_empty()
+        && (options.stress || problem.insts.len() > SHORT || has_loop(code));
+    let scanned =
+        scans.then(|| scan::allocate(&problem, &registers, &estimate_frequencies(&code.blocks)));
+    let output = match &scanned {
+        Some(Some(output)) => output,
+        _ => regalloc2::run_with_ctx(&problem, &registers, &settings, scratch)
+            .map_err(|error| CodegenError::Unsupported(format!("register allocation: {error}")))?,
+    };
     drop(timer);
     if flags.regalloc_checker() {
         let mut checker = Checker::new(&problem, &registers);
@@ -47,10 +65,14 @@ pub(crate) fn allocate<T: Target>(
     apply(code, output)
 }
 
+fn has_loop<T: Target>(code: &Code<T>) -> bool {
+    code.blocks.iter().any(|block| block.depth > 0)
+}
+
 /// Copies each value that a loop hands to a return. The allocator joins a value with all that it is
 /// passed from, so the return's register would otherwise be forced on the loop, or copied in it.
 fn release_loop_results<T: Target>(code: &mut Code<T>) {
-    if code.blocks.iter().all(|block| block.depth == 0) {
+    if !has_loop(code) {
         return;
     }
     let mut is_carried = vec![false; code.num_regs];

@@ -5,12 +5,9 @@
 //! branch wherever its test was written.
 
 use super::code::{Block, Exit};
+use super::frequency::{estimate_frequencies, shares};
 use super::{Code, Condition, Frame, Op, Target};
 
-/// How often a loop is taken to repeat.
-const TRIPS: f32 = 8.0;
-/// The chance of an edge to a cold block, against 1 for an ordinary edge.
-const COLD_ODDS: f32 = 1.0 / 1024.0;
 /// The cost of taking a branch, against 1 for executing one more instruction.
 const TAKEN_COST: f32 = 0.125;
 /// The longest block that is copied to spare a jump to it, by how it ends. A copy of a loop's test
@@ -27,7 +24,6 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
     if blocks.len() == 1 {
         return vec![0];
     }
-    mark_cold(blocks);
     let frequencies = estimate_frequencies(blocks);
     skip_empty_blocks(blocks);
     let live = reachable(blocks);
@@ -63,51 +59,6 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
     let live = reachable(blocks);
     layout.retain(|&block| live[block as usize]);
     layout
-}
-
-/// A block that ends in a trap is cold, and so is one that leads only to cold blocks.
-fn mark_cold<T: Target>(blocks: &mut [Block<T>]) {
-    for index in (1..blocks.len()).rev() {
-        let block = &blocks[index];
-        let doomed = match block.exit {
-            Exit::Return(_) | Exit::TailCall(_) => false,
-            _ => block.succs.iter().all(|&succ| blocks[succ as usize].cold),
-        };
-        blocks[index].cold |= doomed;
-    }
-    blocks[0].cold = false;
-}
-
-/// The share of a block's executions that leaves by each of its edges.
-fn shares<T: Target>(blocks: &[Block<T>], block: &Block<T>) -> impl Iterator<Item = f32> {
-    let odds = block.succs.iter().map(|&succ| match &blocks[succ as usize] {
-        succ if succ.cold => COLD_ODDS,
-        succ if succ.depth < block.depth => 1.0 / (TRIPS - 1.0),
-        _ => 1.0,
-    });
-    let total: f32 = odds.clone().sum();
-    odds.map(move |odds| odds / total)
-}
-
-fn estimate_frequencies<T: Target>(blocks: &[Block<T>]) -> Vec<f32> {
-    let mut is_header = vec![false; blocks.len()];
-    for (from, block) in blocks.iter().enumerate() {
-        for &to in block.succs.iter().filter(|&&to| to as usize <= from) {
-            is_header[to as usize] = true;
-        }
-    }
-    let mut frequencies = vec![0.0f32; blocks.len()];
-    frequencies[0] = 1.0;
-    for (from, block) in blocks.iter().enumerate() {
-        let trips = if is_header[from] { TRIPS } else { 1.0 };
-        frequencies[from] = (frequencies[from] * trips).clamp(1e-20, 1e20);
-        for (&to, share) in block.succs.iter().zip(shares(blocks, block)) {
-            if to as usize > from {
-                frequencies[to as usize] += frequencies[from] * share;
-            }
-        }
-    }
-    frequencies
 }
 
 /// Leads each edge past the blocks that only jump on, as most blocks made for edges do.

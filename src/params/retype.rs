@@ -67,7 +67,7 @@ pub(super) fn retype(ed: &mut Editor, costs: &dyn Costs, stress: bool, wanted: f
         let param = step_of(ed, x).map_or(x, |step| step.param);
         if ed.inst_of(param).is_none() {
             users.entry(x).or_default().push(inst);
-            if let Node::Unary { op, .. } = Node::of_inst(&ed.func.dfg, inst) {
+            if let Node::Unary { op, .. } = ed.node_at(inst) {
                 seeds.push((param, op, ed.ty(ed.func.dfg.first_result(inst)), inst));
             }
         }
@@ -121,7 +121,7 @@ impl Web {
         let steps = web.steps().into_iter().map(|step| step.value);
         for source in web.members.clone().into_iter().chain(steps) {
             for &inst in users.get(&source).into_iter().flatten() {
-                if !ed.is_live(inst) || ed.func.dfg.insts[inst].opcode() != cast.op {
+                if !ed.is_live(inst) || ed.opcode(inst) != cast.op {
                     continue;
                 }
                 // What the web rests on must be allowed for each cast that is to read it.
@@ -235,7 +235,7 @@ impl Web {
         let mut renewed = FxHashMap::default();
         for &member in &self.members {
             let (block, old_ty) = (ed.block_of(member), ed.ty(member));
-            let new = ed.func.dfg.replace_block_param(member, cast.ty);
+            let new = ed.replace_param(member, cast.ty);
             let at = ed.func.layout.first_inst(block).expect("a block has a terminator");
             ed.speculation.inherit(member, new);
             let read_back = ed.insert_value(at, old_ty, Node::Unary { op: cast.inverse(), x: new });

@@ -5,7 +5,7 @@
 
 use cranelift_codegen::ir::{Inst, Value};
 
-use crate::clif::{Editor, Node, has_effect};
+use crate::clif::{Editor, Node};
 
 /// How deep the expressions are compared.
 const MAX_DEPTH: u8 = 4;
@@ -63,7 +63,7 @@ fn is_pure(ed: &Editor, value: Value) -> bool {
     ed.inst_of(value).is_some_and(|inst| {
         scalar
             && dfg.inst_results(inst).len() == 1
-            && !has_effect(dfg, inst)
+            && !ed.has_effect(inst)
             && dfg.insts[inst].memflags().is_none()
     })
 }

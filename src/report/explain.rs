@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Log;
 use super::log::{UNUSED, entry, is_extend};
-use crate::clif::{Extension, Flow, Node, Order, is_word};
+use crate::clif::{Extension, Flow, Graph, Node, Order, is_word};
 use crate::facts::{Facts, Place, Speculation, Trust};
 
 /// How far above an extend the instruction that absorbed it is looked for.
@@ -64,6 +64,7 @@ struct Explainer<'a> {
     flow: &'a Flow<'a>,
     flags: &'a Flags,
     facts: Facts,
+    graph: Graph,
     speculation: Speculation,
     /// What would be protected even without the heap flag.
     without_flag: Speculation,
@@ -81,16 +82,18 @@ impl<'a> Explainer<'a> {
         for fold in &log.report.folds[log.folds_before_lowering.unwrap_or(0)..] {
             folds.entry(fold.inst).or_default().push(fold.rule);
         }
+        let graph = Graph::new(func, flow.order);
         let speculation =
-            Speculation::new(func, flow, flags.enable_heap_access_spectre_mitigation());
+            Speculation::new(func, &graph, flow, flags.enable_heap_access_spectre_mitigation());
         Self {
             log,
             func,
             flow,
             flags,
-            facts: Facts::default(),
+            facts: Facts::new(func),
             speculation,
-            without_flag: Speculation::new(func, flow, false),
+            without_flag: Speculation::new(func, &graph, flow, false),
+            graph,
             users: uses.collect(),
             folds,
         }
@@ -192,7 +195,8 @@ impl<'a> Explainer<'a> {
         if let (Iadd, Extension::Zero, Node::Int { value: ..0 }) =
             (op, ext, Node::of_value(&self.func.dfg, b))
         {
-            let mut query = self.facts.query(self.func, self.flow, None, place, Trust::Branches);
+            let mut query =
+                self.facts.query(self.func, &self.graph, self.flow, None, place, Trust::Branches);
             let (fact, magnitude) = (query.fact(a), -query.fact(b).range(Extension::Sign).0);
             return (fact.range(ext).0 < magnitude).then(|| {
                 format!(
@@ -203,10 +207,16 @@ impl<'a> Explainer<'a> {
             });
         }
         let trust = self.speculation.trust(extend, ext);
-        if self.facts.query(self.func, self.flow, None, place, trust).no_wrap(ext, x).is_some() {
+        if self
+            .facts
+            .query(self.func, &self.graph, self.flow, None, place, trust)
+            .no_wrap(ext, x)
+            .is_some()
+        {
             return None;
         }
-        let mut query = self.facts.query(self.func, self.flow, None, place, Trust::Branches);
+        let mut query =
+            self.facts.query(self.func, &self.graph, self.flow, None, place, Trust::Branches);
         if query.no_wrap(ext, x).is_some() {
             let remedy = match self.without_flag.protects(extend) {
                 true => "it feeds a Spectre guard or a br_table, so mask it",

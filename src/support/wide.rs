@@ -9,7 +9,7 @@ use crate::machine::Target;
 pub(super) fn check(target: &impl Target, dfg: &DataFlowGraph, inst: Inst) -> Verdict {
     use Opcode::*;
     let op = dfg.insts[inst].opcode();
-    let is_atomic = matches!(op, AtomicLoad | AtomicStore | AtomicRmw | AtomicCas);
+    let is_atomic = is_atomic(op);
     let is_big = || {
         let flags = dfg.insts[inst].memflags().filter(|_| op != Bitcast);
         flags.is_some_and(|flags| {
@@ -40,6 +40,10 @@ pub(super) fn check(target: &impl Target, dfg: &DataFlowGraph, inst: Inst) -> Ve
         }
     }
     Ok(())
+}
+
+pub(super) fn is_atomic(op: Opcode) -> bool {
+    matches!(op, Opcode::AtomicLoad | Opcode::AtomicStore | Opcode::AtomicRmw | Opcode::AtomicCas)
 }
 
 fn limb_result(op: Opcode) -> Type {

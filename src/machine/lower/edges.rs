@@ -3,13 +3,12 @@
 //! The allocator needs a place for the moves of each edge, so an edge of a conditional branch gets
 //! a block of its own unless it is the only way into its target and passes nothing.
 
-use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self, BlockCall, Opcode, TrapCode, Value};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::Lowering;
-use crate::clif::{Node, Prelude};
+use crate::clif::{Node, Prelude, table};
 use crate::machine::code::{Block, Exit, Loop};
 use crate::machine::{Reg, Target};
 
@@ -28,7 +27,7 @@ impl<T: Target> Lowering<'_, T> {
         let target_of = |call: &BlockCall| call.block(&func.dfg.value_lists);
         let edges: Vec<_> =
             order.blocks().iter().map(|&block| self.edges(block).distinct).collect();
-        let mut preds = SecondaryMap::<ir::Block, u32>::with_capacity(func.dfg.num_blocks());
+        let mut preds = table::<ir::Block, u32>(func.dfg.num_blocks());
         for call in edges.iter().flatten() {
             preds[target_of(call)] += 1;
         }

@@ -9,13 +9,12 @@ use cranelift_codegen::ir::{self, Endianness, Function, Value};
 use super::Lowering;
 use super::wide::LIMB_BYTES;
 use crate::address::{self, Index, Mode, Reach, Shape, match_mode};
-use crate::clif::{Access, Extension, Node, Prelude, has_effect, is_word};
+use crate::clif::{Access, Extension, Graph, Node, Prelude, is_word, table};
 use crate::machine::{Area, Base, Memory, Reg, Size, Target};
 
 /// How many instructions may stand in the expression between a sunk load and the root.
 const MAX_SINK_DEPTH: usize = 3;
 
-#[derive(Default)]
 pub(super) struct Loads {
     fates: SecondaryMap<Value, Fate>,
     /// For each instruction of the current block, what comes before it there.
@@ -51,12 +50,20 @@ pub(crate) struct Sinkable {
 }
 
 impl Loads {
-    pub fn enter(&mut self, func: &Function, block: ir::Block) {
+    pub fn new(func: &Function) -> Self {
+        Self {
+            fates: table(func.dfg.num_values()),
+            before: table(func.dfg.num_insts()),
+            sunk: None,
+        }
+    }
+
+    pub fn enter(&mut self, func: &Function, graph: &Graph, block: ir::Block) {
         let mut before = Before::default();
         for inst in func.layout.block_insts(block) {
             self.before[inst] = before;
-            let op = func.dfg.insts[inst].opcode();
-            if op.can_load() || has_effect(&func.dfg, inst) {
+            let op = graph.opcode(inst);
+            if op.can_load() || graph.has_effect(inst) {
                 before.effects += 1;
                 before.writes +=
                     u32::from(op.can_store() || op.is_call() || op.other_side_effects());
@@ -80,8 +87,8 @@ impl Loads {
 impl<T: Target> Lowering<'_, T> {
     /// The load that defines the value, if it is little-endian and does not extend.
     fn plain_load(&self, value: Value) -> Option<(ir::Inst, Access)> {
-        let inst = self.dfg().value_def(value).inst()?;
-        match Node::of_inst(self.dfg(), inst) {
+        let inst = self.graph.inst_of(value)?;
+        match self.graph.node_at(inst) {
             Node::Load { order: Endianness::Little, ext: Extension::None, access } => {
                 Some((inst, access))
             }
@@ -139,7 +146,7 @@ impl<T: Target> Lowering<'_, T> {
                 return true;
             }
             match *self.dfg().inst_results(user) {
-                [result] if !self.is_wanted(result) && !has_effect(self.dfg(), user) => {
+                [result] if !self.is_wanted(result) && !self.graph.has_effect(user) => {
                     value = result;
                 }
                 _ => return false,

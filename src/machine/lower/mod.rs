@@ -22,7 +22,7 @@ use regalloc2::{PRegSet, RegClass};
 
 use super::code::{Exit, Inst};
 use super::{Code, Marker, Op, Reg, Target};
-use crate::clif::{Node, Order, Prelude, Uses, has_effect};
+use crate::clif::{Graph, Node, Order, Prelude, Uses, table};
 use crate::combine::Divisions;
 use crate::passes::Prepared;
 use crate::report::Log;
@@ -38,6 +38,7 @@ pub(crate) struct Lowering<'a, T: Target> {
     isa: &'a dyn TargetIsa,
     func: &'a Function,
     order: &'a Order,
+    graph: &'a Graph,
     unread: &'a EntitySet<Value>,
     divisions: &'a Divisions,
     log: &'a mut Log,
@@ -65,7 +66,7 @@ pub(crate) fn lower<T: Target>(
     target: &T,
     isa: &dyn TargetIsa,
     func: &Function,
-    Prepared { order, unread, divisions }: &Prepared,
+    Prepared { order, graph, unread, divisions }: &Prepared,
     log: &mut Log,
 ) -> Result<Code<T>, Error> {
     log.start_lowering();
@@ -86,19 +87,20 @@ pub(crate) fn lower<T: Target>(
         isa,
         func,
         order,
+        graph,
         unread,
         divisions,
         log,
-        uses: Uses::new(func),
-        loads: Loads::default(),
+        uses: Uses::new(&func.dfg, graph),
+        loads: Loads::new(func),
         code,
-        block_index: SecondaryMap::with_capacity(func.dfg.num_blocks()),
-        regs: SecondaryMap::with_capacity(func.dfg.num_values()),
-        aliases: Vec::new(),
+        block_index: table(func.dfg.num_blocks()),
+        regs: table(func.dfg.num_values()),
+        aliases: Vec::with_capacity(func.dfg.num_values()),
         return_area: None,
         root: func.layout.first_inst(entry).expect("a block has a terminator"),
         block: entry,
-        insts: Vec::new(),
+        insts: Vec::with_capacity(64),
     };
     cx.make_blocks();
     cx.prepare_return_area();
@@ -118,10 +120,12 @@ impl<T: Target> Lowering<'_, T> {
     fn lower_block(&mut self, block: ir::Block) -> Result<(), Error> {
         let func = self.func;
         self.block = block;
-        self.loads.enter(func, block);
+        self.loads.enter(func, self.graph, block);
         for inst in func.layout.block_insts(block).rev() {
-            self.assign_labels(func.dfg.inst_results(inst));
-            if self.is_needed(inst) {
+            debug_assert_eq!(self.graph.block_at(inst), block);
+            let results = func.dfg.inst_results(inst);
+            self.assign_labels(results);
+            if self.is_needed(inst, results) {
                 self.root = inst;
                 self.emit_backwards(Self::lower_root).ok_or_else(|| self.no_rule())?;
             }
@@ -152,20 +156,19 @@ impl<T: Target> Lowering<'_, T> {
         result
     }
 
-    fn is_needed(&self, inst: ir::Inst) -> bool {
-        let results = self.func.dfg.inst_results(inst);
+    fn is_needed(&self, inst: ir::Inst, results: &[Value]) -> bool {
         if results.iter().any(|&value| self.is_wanted(value)) {
             // A rule that takes over a load and still asks for its value would read memory twice.
             assert!(!self.loads.is_sunk(results[0]), "{inst} was sunk but is still used");
             return true;
         }
-        has_effect(&self.func.dfg, inst) && !results.first().is_some_and(|&v| self.loads.is_sunk(v))
+        self.graph.has_effect(inst) && !results.first().is_some_and(|&v| self.loads.is_sunk(v))
     }
 
     fn lower_root(&mut self) -> Option<()> {
-        let (dfg, inst) = (&self.func.dfg, self.root);
+        let (dfg, graph, inst) = (&self.func.dfg, self.graph, self.root);
         self.loads.start_root();
-        match (dfg.insts[inst].opcode(), dfg.inst_results(inst)) {
+        match (graph.opcode(inst), dfg.inst_results(inst)) {
             (Opcode::Nop, _) => {}
             (Opcode::Jump, _) => self.lower_jump(),
             (Opcode::Return, _) => self.lower_return(),
@@ -183,7 +186,7 @@ impl<T: Target> Lowering<'_, T> {
             }
             (_, []) => T::lower_effect(self, inst)?,
             (_, &[result]) if !self.is_wanted(result) && T::lower_effect(self, inst).is_some() => {}
-            (_, &[result, ..]) if dfg.value_type(result) == I128 => self.lower_i128(result)?,
+            (_, &[result, ..]) if graph.ty(result) == I128 => self.lower_i128(result)?,
             (_, &[result]) => {
                 let reg = T::lower(self, result)?;
                 self.define(result, reg);
@@ -195,7 +198,7 @@ impl<T: Target> Lowering<'_, T> {
             }
             _ => return None,
         }
-        if dfg.insts[inst].opcode() == Opcode::SelectSpectreGuard
+        if graph.opcode(inst) == Opcode::SelectSpectreGuard
             && let Some(barrier) = self.target.speculation_barrier()
         {
             self.emit(barrier);
@@ -243,12 +246,12 @@ impl<T: Target> Lowering<'_, T> {
     /// bring work into a loop or keep operands alive out of one, or if an edge needs the value
     /// anyway: a counter and its successor would then both be live.
     fn is_within_reach(&self, value: Value) -> bool {
-        let Some(inst) = self.func.dfg.value_def(value).inst() else { return false };
+        let Some(inst) = self.graph.inst_of(value) else { return false };
         let in_this_loop = || {
-            let block = self.func.layout.inst_block(inst).expect("a used value is defined");
+            let block = self.graph.block_at(inst);
             block == self.block || self.order.same_loop(block, self.block)
         };
-        match self.func.dfg.insts[inst].opcode() {
+        match self.graph.opcode(inst) {
             Opcode::Iconst | Opcode::F32const | Opcode::F64const | Opcode::Vconst => true,
             Opcode::StackAddr => true,
             // That is too long to repeat for each reader.
@@ -275,8 +278,11 @@ impl<T: Target> Prelude for Lowering<'_, T> {
     }
 
     fn def(&self, value: Value) -> (Type, Node) {
-        let dfg = self.dfg();
         let visible = self.is_within_reach(value);
-        (dfg.value_type(value), if visible { Node::of_value(dfg, value) } else { Node::Opaque })
+        (self.graph.ty(value), if visible { self.graph.node(value) } else { Node::Opaque })
+    }
+
+    fn value_type(&self, value: Value) -> Type {
+        self.graph.ty(value)
     }
 }

@@ -1,0 +1,60 @@
+//! A guess at how often each block runs, from its loops and from which blocks are cold.
+
+use super::Target;
+use super::code::{Block, Exit};
+
+/// How often a loop is taken to repeat.
+const TRIPS: f32 = 8.0;
+/// The chance of an edge to a cold block, against 1 for an ordinary edge.
+const COLD_ODDS: f32 = 1.0 / 1024.0;
+
+/// A block that ends in a trap is cold, and so is one that leads only to cold blocks.
+pub(super) fn mark_cold<T: Target>(blocks: &mut [Block<T>]) {
+    for index in (1..blocks.len()).rev() {
+        let block = &blocks[index];
+        let doomed = match block.exit {
+            Exit::Return(_) | Exit::TailCall(_) => false,
+            _ => block.succs.iter().all(|&succ| blocks[succ as usize].cold),
+        };
+        blocks[index].cold |= doomed;
+    }
+    blocks[0].cold = false;
+}
+
+/// The share of a block's executions that leaves by each of its edges.
+pub(super) fn shares<T: Target>(
+    blocks: &[Block<T>],
+    block: &Block<T>,
+) -> impl Iterator<Item = f32> {
+    let odds = block.succs.iter().map(|&succ| match &blocks[succ as usize] {
+        succ if succ.cold => COLD_ODDS,
+        succ if succ.depth < block.depth => 1.0 / (TRIPS - 1.0),
+        _ => 1.0,
+    });
+    let total: f32 = odds.clone().sum();
+    odds.map(move |odds| odds / total)
+}
+
+/// Against 1 for the entry.
+pub(super) fn estimate_frequencies<T: Target>(blocks: &[Block<T>]) -> Vec<f32> {
+    let mut is_header = vec![false; blocks.len()];
+    for (from, block) in blocks.iter().enumerate() {
+        for &to in block.succs.iter().filter(|&&to| to as usize <= from) {
+            is_header[to as usize] = true;
+        }
+    }
+    let mut frequencies = vec![0.0f32; blocks.len()];
+    frequencies[0] = 1.0;
+    for (from, block) in blocks.iter().enumerate() {
+        let trips = if is_header[from] { TRIPS } else { 1.0 };
+        // A loop with many exits would otherwise be left more often than it is entered.
+        let most = TRIPS.powi(block.depth.min(20).into());
+        frequencies[from] = (frequencies[from] * trips).clamp(1e-20, most);
+        for (&to, share) in block.succs.iter().zip(shares(blocks, block)) {
+            if to as usize > from {
+                frequencies[to as usize] += frequencies[from] * share;
+            }
+        }
+    }
+    frequencies
+}

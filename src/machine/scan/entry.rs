@@ -1,0 +1,233 @@
+//! Chooses what the registers hold at the start of a block.
+//!
+//! Any choice is right, since each edge is made to agree with it afterwards. A block that a
+//! conditional branch leads to has no room for that, and goes on as its predecessor left off.
+
+use regalloc2::{Block, Function, OperandKind, VReg};
+use smallvec::SmallVec;
+
+use super::liveness::{ACROSS_CALL, ELSEWHERE, NEVER, var};
+use super::state::{CLASSES, Held, Place, places};
+use super::{Scan, Var};
+
+/// How many registers a loop leaves for the values that live within one trip, if it has that many.
+const MOST_RESERVED: u32 = 5;
+
+/// A variable that could start the block in a register.
+#[derive(Clone, Copy)]
+struct Candidate {
+    var: Var,
+    distance: u32,
+    /// Its place among the block's parameters.
+    position: Option<usize>,
+    /// Where the likeliest predecessor has it, or its argument.
+    held: Option<Held>,
+}
+
+impl<F: Function> Scan<'_, F> {
+    pub(super) fn enter(&mut self, block: Block) {
+        let index = block.index();
+        while self.loops.pop_if(|(end, _)| *end < index).is_some() {}
+        self.state.occupied = 0;
+        let preds = self.func.block_preds(block);
+        let fullness =
+            |pred: &Block| (self.frequencies[pred.index()], self.exits.get(pred.index()).len());
+        let likeliest = preds
+            .iter()
+            .filter(|pred| pred.index() < index)
+            .max_by(|a, b| fullness(a).partial_cmp(&fullness(b)).expect("frequencies are finite"));
+        if let Some(&likeliest) = likeliest {
+            let loop_end = self.live.blocks[index].loop_end;
+            let mut candidates = self.candidates(block, likeliest, loop_end.is_some());
+            match loop_end {
+                Some(end) => self.plan_loop(block, end, &mut candidates),
+                None => self.plan_join(block, &candidates),
+            }
+        }
+        self.frequency = self.frequencies[index];
+        let first = self.func.block_insns(block).first();
+        for &param in self.func.block_params(block) {
+            if let Some(place) = self.state.find(var(param)) {
+                self.edits.defined(
+                    var(param),
+                    regalloc2::ProgPoint::before(first),
+                    place,
+                    self.frequency,
+                );
+            }
+        }
+        self.entries.push(&self.state);
+    }
+
+    /// The parameters, and of the other live variables `all` or those that are in registers.
+    fn candidates(&mut self, block: Block, pred: Block, all: bool) -> SmallVec<[Candidate; 32]> {
+        let (func, live_in) = (self.func, &self.live.blocks[block.index()].live_in);
+        let exit = self.exits.get(pred.index());
+        // The table of distances is borrowed to find each register by its variable.
+        for (position, held) in exit.iter().enumerate() {
+            self.distances[held.var as usize] = position as u32;
+        }
+        let held = |var: Var| exit.get(self.distances[var as usize] as usize).copied();
+        let mut params = func.block_params(block).iter().enumerate();
+        let mut candidates = SmallVec::new();
+        for &(live, distance) in live_in {
+            let position =
+                params.find(|&(_, &param)| var(param) == live).map(|(position, _)| position);
+            let held = held(position.map_or(live, |position| var(argument(func, pred, position))));
+            if all || held.is_some() || position.is_some() {
+                candidates.push(Candidate { var: live, distance, position, held });
+            }
+        }
+        exit.iter().for_each(|held| self.distances[held.var as usize] = NEVER);
+        candidates
+    }
+
+    /// Keeps what most executions bring in a register, unless it would be loaded only to be lost.
+    fn plan_join(&mut self, block: Block, candidates: &[Candidate]) {
+        let preds = self.func.block_preds(block);
+        let total: f32 = preds.iter().map(|pred| self.frequencies[pred.index()]).sum();
+        let mut homeless = SmallVec::<[(Candidate, bool); 8]>::new();
+        // A variable that lives on has the first claim to its register.
+        for &candidate in candidates.iter().rev() {
+            let (mut missing, mut is_clean) = (0.0, true);
+            for &pred in preds {
+                let source = candidate
+                    .position
+                    .map_or(candidate.var, |at| var(argument(self.func, pred, at)));
+                let shares_slot = self.webs.leader(source) == self.webs.leader(candidate.var);
+                let held = if preds.len() == 1 {
+                    candidate.held
+                } else {
+                    self.exits.find(pred.index(), source)
+                };
+                is_clean &= shares_slot && held.is_none_or(|held| held.is_clean);
+                if held.is_none() && shares_slot {
+                    missing += self.frequencies[pred.index()];
+                }
+            }
+            let survives_calls =
+                candidate.held.is_some_and(|held| self.registers.saved >> held.place & 1 != 0);
+            let horizon =
+                if survives_calls || missing < total / 8.0 { ELSEWHERE } else { ACROSS_CALL };
+            if missing > 0.0 && (missing > total * 0.55 || candidate.distance >= horizon) {
+                continue;
+            }
+            match candidate.held.map(|held| usize::from(held.place)) {
+                Some(place) if self.state.occupied >> place & 1 == 0 => {
+                    self.seat(candidate, place, is_clean)
+                }
+                _ => homeless.push((candidate, is_clean)),
+            }
+        }
+        for (candidate, is_clean) in homeless {
+            if let Some(place) = self.choose_free(candidate.var, !0) {
+                self.seat(candidate, place, is_clean);
+            }
+        }
+    }
+
+    /// Gives registers to what the loop uses most, and to the rest as far as there is room.
+    fn plan_loop(&mut self, header: Block, end: usize, candidates: &mut [Candidate]) {
+        let (func, trip) = (self.func, self.frequencies[header.index()]);
+        let (mut pressure, mut calls) = ([0; 2], 0.0);
+        candidates.iter().for_each(|candidate| self.weights[candidate.var as usize] = 0.0);
+        for index in header.index()..=end {
+            let (facts, frequency) = (&self.live.blocks[index], self.frequencies[index]);
+            // Calls in a row cost little more than one.
+            calls += frequency * facts.calls.min(1) as f32;
+            if frequency >= trip / 16.0 {
+                pressure = [0, 1].map(|class| pressure[class].max(facts.pressure[class]));
+            }
+            let insts = func.block_insns(Block::new(index));
+            for operand in insts.iter().flat_map(|inst| func.inst_operands(inst)) {
+                if operand.kind() == OperandKind::Use {
+                    self.weights[self.webs.leader(var(operand.vreg())) as usize] += frequency;
+                }
+            }
+        }
+        // A parameter in memory must be stored as well as loaded.
+        let weight = |scan: &Self, candidate: &Candidate| {
+            let uses = scan.weights[scan.webs.leader(candidate.var) as usize];
+            if candidate.position.is_some() { 2.0 * uses } else { uses }
+        };
+        candidates.sort_by(|a, b| {
+            weight(self, b).total_cmp(&weight(self, a)).then(a.distance.cmp(&b.distance))
+        });
+
+        for class in [0, 1] {
+            let of_class = |candidate: &&Candidate| {
+                usize::from(self.live.vars[candidate.var as usize].class) == class
+            };
+            let (all, saved) =
+                (self.registers.all & CLASSES[class], self.registers.saved & CLASSES[class]);
+            let within_trip =
+                pressure[class].saturating_sub(candidates.iter().filter(of_class).count() as u32);
+            let mut room = all.count_ones().saturating_sub(within_trip.min(MOST_RESERVED));
+            let mut room_if_unused = all.count_ones().saturating_sub(within_trip);
+            let mut saved_room = if calls > trip / 64.0 { saved.count_ones() } else { 0 };
+
+            let mut chosen = SmallVec::<[(Candidate, u64); 32]>::new();
+            for &candidate in candidates.iter().filter(of_class) {
+                let weight = weight(self, &candidate);
+                let is_there = candidate.held.map_or(0, |held| 1 << held.place);
+                let allowed = match () {
+                    _ if room == 0 || weight == 0.0 && room_if_unused == 0 => continue,
+                    _ if weight == 0.0 && saved_room > 0 => is_there & saved,
+                    _ if weight == 0.0 && calls <= trip / 64.0 => is_there,
+                    _ if saved_room > 0 => saved,
+                    _ if weight > calls => all,
+                    _ => continue,
+                };
+                if allowed != 0 {
+                    chosen.push((candidate, allowed));
+                    (room, room_if_unused) = (room - 1, room_if_unused.saturating_sub(1));
+                    saved_room = saved_room.saturating_sub(1);
+                }
+            }
+            self.seat_all(&chosen);
+        }
+
+        for index in header.index()..=end {
+            let insts = func.block_insns(Block::new(index));
+            for operand in insts.iter().flat_map(|inst| func.inst_operands(inst)) {
+                self.weights[self.webs.leader(var(operand.vreg())) as usize] = 0.0;
+            }
+        }
+        self.loops.push((end, self.state.occupied));
+    }
+
+    /// Seats each in one of the registers that it allows: where it is, if that can be.
+    fn seat_all(&mut self, chosen: &[(Candidate, u64)]) {
+        let is_clean = |candidate: Candidate| {
+            candidate.position.is_none() && candidate.held.is_none_or(|held| held.is_clean)
+        };
+        let needs_saved = |allowed: u64| allowed & !self.registers.saved == 0;
+        let (narrow, wide): (SmallVec<[_; 16]>, SmallVec<[_; 16]>) =
+            chosen.iter().copied().partition(|choice| needs_saved(choice.1));
+        for group in [narrow, wide] {
+            let mut moved = SmallVec::<[_; 16]>::new();
+            let (params, others): (SmallVec<[_; 16]>, SmallVec<[_; 16]>) =
+                group.into_iter().partition(|choice| choice.0.position.is_some());
+            for (candidate, allowed) in others.into_iter().chain(params) {
+                let there = candidate.held.map_or(0, |held| 1 << held.place);
+                match places(there & allowed & !self.state.occupied).next() {
+                    Some(place) => self.seat(candidate, place, is_clean(candidate)),
+                    None => moved.push((candidate, allowed)),
+                }
+            }
+            for (candidate, allowed) in moved {
+                if let Some(place) = self.choose_free(candidate.var, allowed) {
+                    self.seat(candidate, place, is_clean(candidate));
+                }
+            }
+        }
+    }
+
+    fn seat(&mut self, candidate: Candidate, place: Place, is_clean: bool) {
+        self.occupy(place, candidate.var, is_clean, candidate.distance);
+    }
+}
+
+pub(super) fn argument<F: Function>(func: &F, pred: Block, position: usize) -> VReg {
+    func.branch_blockparams(pred, func.block_insns(pred).last(), 0)[position]
+}

@@ -1,0 +1,101 @@
+//! A register allocator that makes one pass, at about half the cost of regalloc2's.
+//!
+//! It walks the blocks once, in order. When it runs out of registers it evicts the value whose next
+//! use is furthest away, and at the head of each loop it plans which values the loop keeps. So a
+//! value may live in a register in one region and on the stack in the next, as often as pays.
+//! regalloc2 splits a value twice at most, and then reloads it at every use.
+//!
+//! It solves regalloc2's problem and answers in regalloc2's terms, so the same checker checks it.
+//! It relies on what [`Code`](super::Code) promises of block order and edges.
+
+mod entry;
+mod liveness;
+mod moves;
+mod slots;
+mod state;
+mod step;
+mod webs;
+
+use regalloc2::{Allocation, Block, Function, MachineEnv, Output, ProgPoint};
+
+use liveness::Liveness;
+use moves::Edits;
+use state::{Registers, Snapshots, State};
+use webs::Webs;
+
+/// A virtual register, by its index.
+type Var = u32;
+
+/// Allocates, unless the function is too tangled for the work to stay linear. `frequencies` are
+/// those of the blocks.
+pub(super) fn allocate<F: Function>(
+    func: &F,
+    env: &MachineEnv,
+    frequencies: &[f32],
+) -> Option<Output> {
+    let registers = Registers::new(env);
+    let live = Liveness::new(func, frequencies)?;
+    let mut output = Output::default();
+    output.inst_alloc_offsets.reserve(func.num_insts());
+    let mut scan = Scan {
+        func,
+        frequencies,
+        webs: Webs::new(func, frequencies, &live),
+        state: State::new(func.num_vregs()),
+        edits: Edits::new(func.num_vregs()),
+        entries: Snapshots::new(func.num_blocks()),
+        exits: Snapshots::new(func.num_blocks()),
+        live: &live,
+        registers,
+        allocations: Vec::with_capacity(3 * func.num_insts()),
+        weights: vec![0.0; func.num_vregs()],
+        next_uses: Vec::with_capacity(64),
+        distances: vec![liveness::NEVER; func.num_vregs()],
+        loops: Vec::new(),
+        touched: 0,
+        point: ProgPoint::before(regalloc2::Inst::new(0)),
+        frequency: 1.0,
+        walked: 0,
+    };
+    for block in (0..func.num_blocks()).map(Block::new) {
+        scan.enter(block);
+        scan.walk(block, &mut output.inst_alloc_offsets)?;
+    }
+    for block in (0..func.num_blocks()).map(Block::new) {
+        scan.resolve_edge(block);
+    }
+    output.allocs = scan.allocations;
+    slots::finish(func, &live, &scan.webs, scan.edits, &mut output);
+    Some(output)
+}
+
+struct Scan<'a, F> {
+    func: &'a F,
+    frequencies: &'a [f32],
+    live: &'a Liveness,
+    registers: Registers,
+    webs: Webs,
+
+    state: State,
+    /// The state in which each block begins and ends.
+    entries: Snapshots,
+    exits: Snapshots,
+    /// For each loop around the current block: its last block, and the registers of its header.
+    loops: Vec<(usize, u64)>,
+    /// The registers used so far. One that the callee saves costs something only the first time.
+    touched: u64,
+
+    allocations: Vec<Allocation>,
+    edits: Edits,
+    /// Where edits go, and how often that place runs.
+    point: ProgPoint,
+    frequency: f32,
+
+    /// The position of the current instruction in its block, in units of distance.
+    walked: u32,
+    /// For each operand of the current block, when its value is next used.
+    next_uses: Vec<u32>,
+    // Tables by variable that are left clear between uses.
+    weights: Vec<f32>,
+    distances: Vec<u32>,
+}
