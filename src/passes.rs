@@ -113,7 +113,7 @@ impl Passes<'_> {
         let mut demand = Demand::new(ed);
         self.pass(Pass::Tidy, ed, |ed| tidy::remove_unused(ed, &demand))?;
         self.pass(Pass::Trim, ed, |ed| unread = combine::trim(ed, self.costs, &mut demand))?;
-        self.pass(Pass::Schedule, ed, schedule)?;
+        self.pass(Pass::Schedule, ed, |ed| schedule(ed, self.costs))?;
         Ok((unread, divisions))
     }
 
@@ -152,6 +152,7 @@ impl Passes<'_> {
         let mut editor = Editor::new(&mut ctx.func, &flow, log, hints, confines_heap);
         let result = passes(&mut editor)?;
         let graph = editor.finish();
+        assert!(!self.isa.flags().enable_verifier() || graph.describes(&ctx.func.dfg));
         Ok((order, graph, result))
     }
 

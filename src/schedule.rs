@@ -10,9 +10,13 @@ use cranelift_codegen::ir::{Block, Inst, Opcode, Value};
 use smallvec::SmallVec;
 
 use crate::clif::{Editor, Node, table};
+use crate::passes::Costs;
 
 /// How many arguments of a branch are looked at. Each costs a walk over the block.
 const MAX_COUNTERS: usize = 16;
+
+/// How many registers are supposed to hold values from other blocks.
+const TAKEN: i64 = 12;
 
 /// Where an instruction goes: after the one that stood at the first index, in the order of the
 /// second, which is its own. Indices count from 1.
@@ -32,8 +36,12 @@ struct Life {
     is_tested: bool,
 }
 
-pub(crate) fn schedule(ed: &mut Editor) {
-    let mut scheduler = Scheduler { lives: table(ed.func.dfg.num_values()), keyed: Vec::new() };
+pub(crate) fn schedule(ed: &mut Editor, costs: &dyn Costs) {
+    let mut scheduler = Scheduler {
+        lives: table(ed.func.dfg.num_values()),
+        keyed: Vec::with_capacity(32),
+        spare: (costs.registers(false, false) - TAKEN).max(0) as usize,
+    };
     for &block in ed.flow.order.blocks() {
         scheduler.run(ed, block);
     }
@@ -42,6 +50,8 @@ pub(crate) fn schedule(ed: &mut Editor) {
 struct Scheduler {
     lives: SecondaryMap<Value, Life>,
     keyed: Vec<(Key, Inst)>,
+    /// A block of no more instructions has registers enough in any order.
+    spare: usize,
 }
 
 impl Scheduler {
@@ -55,18 +65,43 @@ impl Scheduler {
 
     fn run(&mut self, ed: &mut Editor, block: Block) {
         self.keyed.clear();
-        for (inst, index) in ed.block_insts(ed.func, block).zip(1..) {
-            self.keyed.push(((index, index), inst));
+        let insts = ed.block_insts(ed.func, block).zip(1..);
+        self.keyed.extend(insts.map(|(inst, index)| ((index, index), inst)));
+        if self.keyed.len() < 3 {
+            return;
+        }
+        if self.keyed.len() > self.spare {
+            self.shorten_lives(ed, block);
+        } else {
+            for position in 0..self.keyed.len() {
+                if let Some(result) = ed.result(self.keyed[position].1) {
+                    self.life(result, block).defined = position as u32 + 1;
+                }
+            }
+        }
+        if ed.flow.order.depth(block) > 0 {
+            self.delay_counters(ed, block);
+        }
+        if !self.keyed.is_sorted() {
+            self.keyed.sort_unstable();
+            for pair in self.keyed.windows(2).rev() {
+                let (((slot, index), inst), (_, following)) = (pair[0], pair[1]);
+                if slot != index {
+                    ed.move_before(inst, following);
+                }
+            }
+        }
+    }
+
+    fn shorten_lives(&mut self, ed: &Editor, block: Block) {
+        for position in 0..self.keyed.len() {
             if let Node::Icmp { x, y, .. }
             | Node::Brif { x: x @ y }
-            | Node::CondTrap { x: x @ y, .. } = ed.node_at(inst)
+            | Node::CondTrap { x: x @ y, .. } = ed.node_at(self.keyed[position].1)
             {
                 self.life(ed.resolve(x), block).is_tested = true;
                 self.life(ed.resolve(y), block).is_tested = true;
             }
-        }
-        if self.keyed.len() < 3 {
-            return;
         }
         for index in 1..=self.keyed.len() as u32 {
             let inst = self.keyed[index as usize - 1].1;
@@ -88,18 +123,6 @@ impl Scheduler {
             match ed.result(inst) {
                 Some(result) => define(result),
                 None => ed.func.dfg.inst_results(inst).iter().copied().for_each(define),
-            }
-        }
-        if ed.flow.order.depth(block) > 0 {
-            self.delay_counters(ed, block);
-        }
-        if !self.keyed.is_sorted() {
-            self.keyed.sort_unstable();
-            for pair in self.keyed.windows(2).rev() {
-                let (((slot, index), inst), (_, following)) = (pair[0], pair[1]);
-                if slot != index {
-                    ed.move_before(inst, following);
-                }
             }
         }
     }

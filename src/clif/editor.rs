@@ -314,8 +314,11 @@ impl<'a> Editor<'a> {
 
     /// Leaves the function without aliases, and returns its decoded form.
     pub fn finish(mut self) -> Graph {
-        self.func.dfg.resolve_all_aliases();
-        self.graph.refresh(&self.func.dfg);
+        self.graph.resolve_all(&mut self.func.dfg);
+        // Labels may name aliases too.
+        if self.func.dfg.values_labels.is_some() {
+            self.func.dfg.resolve_all_aliases();
+        }
         self.graph
     }
 

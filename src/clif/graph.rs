@@ -143,13 +143,27 @@ impl Graph {
         self.insts[inst.index()].node = self.decode(dfg, inst);
     }
 
-    /// Decodes every instruction again, now that the function has no aliases among its operands.
-    pub(super) fn refresh(&mut self, dfg: &DataFlowGraph) {
+    /// Replaces the aliases among all operands, here and in the function.
+    pub(super) fn resolve_all(&mut self, dfg: &mut DataFlowGraph) {
         let mut next = self.first;
         while let Some(inst) = next.expand() {
-            self.update(dfg, inst);
+            let mut is_stale = false;
+            let is_alias = |value: Value| self.values[value.index()].alias.is_some();
+            self.node_at(inst).for_operands(dfg, inst, |value| is_stale |= is_alias(value));
+            if is_stale {
+                dfg.map_inst_values(inst, |value| self.resolve(value));
+                self.update(dfg, inst);
+            }
             next = self.insts[inst.index()].next;
         }
+    }
+
+    /// Whether each instruction is decoded as it stands in the function, and has no alias in it.
+    pub fn describes(&self, dfg: &DataFlowGraph) -> bool {
+        self.insts().all(|inst| {
+            let (kept, fresh) = (self.node_at(inst), self.decode(dfg, inst));
+            kept == fresh && dfg.inst_values(inst).all(|value| dfg.resolve_aliases(value) == value)
+        })
     }
 
     pub(super) fn remove(&mut self, inst: Inst) {

@@ -130,7 +130,9 @@ impl<F: Function> Scan<'_, F> {
     fn plan_loop(&mut self, header: Block, end: usize, candidates: &mut [Candidate]) {
         let (func, trip) = (self.func, self.frequencies[header.index()]);
         let (mut pressure, mut calls) = ([0; 2], 0.0);
-        candidates.iter().for_each(|candidate| self.weights[candidate.var as usize] = 0.0);
+        for candidate in &*candidates {
+            self.weights[self.webs.leader(candidate.var) as usize] = 0.0;
+        }
         for index in header.index()..=end {
             let (facts, frequency) = (&self.live.blocks[index], self.frequencies[index]);
             // Calls in a row cost little more than one.
@@ -187,12 +189,6 @@ impl<F: Function> Scan<'_, F> {
             self.seat_all(&chosen);
         }
 
-        for index in header.index()..=end {
-            let insts = func.block_insns(Block::new(index));
-            for operand in insts.iter().flat_map(|inst| func.inst_operands(inst)) {
-                self.weights[self.webs.leader(var(operand.vreg())) as usize] = 0.0;
-            }
-        }
         self.loops.push((end, self.state.occupied));
     }
 

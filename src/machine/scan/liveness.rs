@@ -53,6 +53,8 @@ pub(super) struct VarFacts {
     pub becomes: Var,
     /// How often it is alive across a call.
     pub crossings: f32,
+    /// The block of the instruction that defines it, once that has been seen.
+    defined_in: Block,
 }
 
 pub(super) struct Liveness {
@@ -75,7 +77,13 @@ pub(super) fn var(vreg: VReg) -> Var {
 
 impl Liveness {
     pub fn new<F: Function>(func: &F, frequencies: &[f32]) -> Option<Self> {
-        let fresh = |becomes| VarFacts { class: 0, wanted_in: None, becomes, crossings: 0.0 };
+        let fresh = |becomes| VarFacts {
+            class: 0,
+            wanted_in: None,
+            becomes,
+            crossings: 0.0,
+            defined_in: Block::invalid(),
+        };
         let mut this = Self {
             blocks: vec![BlockFacts::default(); func.num_blocks()],
             vars: (0..func.num_vregs() as Var).map(fresh).collect(),
@@ -87,13 +95,17 @@ impl Liveness {
             count: [0; 2],
         };
         let mut is_stale = vec![true; func.num_blocks()];
-        for _ in 0..MAX_ROUNDS {
+        for round in 0..MAX_ROUNDS {
             let mut room = MAX_LIVE_PER_INST * func.num_insts();
             let mut is_stable = true;
             for index in (0..func.num_blocks()).rev() {
                 if std::mem::take(&mut is_stale[index]) {
                     let before = this.blocks[index].summary();
-                    this.visit(func, frequencies, Block::new(index), &mut live);
+                    if round == 0 || this.blocks[index].calls > 0 {
+                        this.visit(func, frequencies, Block::new(index), &mut live);
+                    } else {
+                        this.revisit(func, frequencies, Block::new(index), &mut live);
+                    }
                     if this.blocks[index].summary() != before {
                         for pred in func.block_preds(Block::new(index)) {
                             is_stale[pred.index()] = true;
@@ -181,7 +193,8 @@ impl Liveness {
             let operands = func.inst_operands(inst);
             let mut written = [0; 2];
             for def in operands.iter().filter(|operand| operand.kind() == OperandKind::Def) {
-                self.vars[def.vreg().vreg()].class = class_index(def.class()) as u8;
+                let facts = &mut self.vars[def.vreg().vreg()];
+                (facts.class, facts.defined_in) = (class_index(def.class()) as u8, block);
                 live.remove(var(def.vreg()), &self.vars);
                 written[class_index(def.class())] += 1;
                 if let OperandConstraint::Reuse(source) = def.constraint()
@@ -217,6 +230,34 @@ impl Liveness {
 
         let facts = &mut self.blocks[block.index()];
         (facts.pressure, facts.calls) = (pressure, calls);
+        self.note_live_in(func, block, live);
+    }
+
+    /// Adds what has since been found to live through the block, without reading its instructions.
+    fn revisit<F: Function>(
+        &mut self,
+        func: &F,
+        frequencies: &[f32],
+        block: Block,
+        live: &mut Live,
+    ) {
+        for &(var, distance) in &self.blocks[block.index()].live_in {
+            live.add(var, distance, &self.vars);
+        }
+        let (before, length) = (live.count, func.block_insns(block).len() as u32);
+        self.live_out(func, frequencies, block, |var, distance| {
+            if self.vars[var as usize].defined_in != block {
+                live.add(var, length + distance, &self.vars);
+            }
+        });
+        let pressure = &mut self.blocks[block.index()].pressure;
+        *pressure = [0, 1].map(|class| pressure[class] + live.count[class] - before[class]);
+        self.note_live_in(func, block, live);
+    }
+
+    /// Empties `live` into the facts of the block.
+    fn note_live_in<F: Function>(&mut self, func: &F, block: Block, live: &mut Live) {
+        let facts = &mut self.blocks[block.index()];
         facts.live_in.clear();
         facts.live_in.reserve((live.count[0] + live.count[1]) as usize);
         let params = func.block_params(block).iter().map(|&param| var(param));

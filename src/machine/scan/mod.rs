@@ -95,7 +95,8 @@ struct Scan<'a, F> {
     walked: u32,
     /// For each operand of the current block, when its value is next used.
     next_uses: Vec<u32>,
-    // Tables by variable that are left clear between uses.
+    /// How much the loop being planned uses each web.
     weights: Vec<f32>,
+    /// A table by variable that is left clear between uses.
     distances: Vec<u32>,
 }
