@@ -154,6 +154,7 @@ impl Problem {
             num_regs: code.num_regs,
             has_vectors: code.has_vectors,
         };
+        let halved = code.halved_by_calls();
         for (index, block) in code.blocks.iter_mut().enumerate() {
             let first = problem.insts.len();
             for inst in &mut block.insts {
@@ -162,7 +163,6 @@ impl Problem {
                 let mut clobbers = 0;
                 if let Op::Call(call) = &inst.op {
                     clobbers = problem.clobbers.len() as u32;
-                    let halved = if code.has_vectors { T::HALF_SAVED } else { PRegSet::empty() };
                     problem.clobbers.push(call.clobbers | halved);
                 }
                 problem.add_inst(start, clobbers, Kind::Plain);

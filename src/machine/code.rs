@@ -313,6 +313,11 @@ impl<T: Target> Code<T> {
         Reg::virtual_at(class, self.num_regs - 1)
     }
 
+    /// The registers that lose their value in every call, although no call names them as clobbered.
+    pub fn halved_by_calls(&self) -> PRegSet {
+        if self.has_vectors { T::HALF_SAVED } else { PRegSet::empty() }
+    }
+
     /// How often each virtual register is read.
     pub fn count_reads(&mut self) -> Vec<u32> {
         let mut reads = vec![0; self.num_regs];

@@ -3,6 +3,9 @@
 //! The analysis follows which slot each register is a copy of. Nothing but these stores writes a
 //! spill slot, and each moves a whole register.
 
+#[cfg(test)]
+mod tests;
+
 use regalloc2::{PRegSet, RegClass};
 
 use super::{Area, Base, Code, Memory, Op, Reg, Role, Size, Target};
@@ -24,6 +27,7 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
     if code.spill_bytes == 0 || code.spill_bytes / 8 >= i16::MAX as u32 {
         return;
     }
+    let halved = code.halved_by_calls();
     let mut on_entry: Vec<Option<Copies>> = vec![None; code.blocks.len()];
     on_entry[0] = Some(Copies([0; 64]));
     let mut is_stale = vec![true; code.blocks.len()];
@@ -34,7 +38,7 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
             else {
                 continue;
             };
-            block.insts.iter_mut().for_each(|inst| _ = copies.step(&mut inst.op));
+            block.insts.iter_mut().for_each(|inst| _ = copies.step(&mut inst.op, halved));
             block.exit.operands(&mut |reg: &mut Reg, role| copies.note(*reg, role));
             for succ in block.succs.iter().map(|&succ| succ as usize) {
                 let met = on_entry[succ].map_or(copies, |other| copies.meet(other));
@@ -54,7 +58,7 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
 
     for (block, copies) in code.blocks.iter_mut().zip(on_entry) {
         let mut copies = copies.unwrap_or(Copies([0; 64]));
-        block.insts.retain_mut(|inst| match (copies.step(&mut inst.op), &inst.op) {
+        block.insts.retain_mut(|inst| match (copies.step(&mut inst.op, halved), &inst.op) {
             (Verdict::Drop, _) => false,
             (Verdict::CopyFrom(src), &Op::Load { dst, .. }) => {
                 inst.op = Op::Move { dst, src };
@@ -91,7 +95,7 @@ impl Copies {
         regs.into_iter().for_each(|preg| self.0[place(Reg::physical(preg))] = 0);
     }
 
-    fn step<T: Target>(&mut self, op: &mut Op<T>) -> Verdict {
+    fn step<T: Target>(&mut self, op: &mut Op<T>, halved: PRegSet) -> Verdict {
         match *op {
             Op::Move { dst, src } => self.0[place(dst)] = self.0[place(src)],
             Op::Load { dst, mem, .. } if let Some(slot) = slot(mem) => {
@@ -121,7 +125,7 @@ impl Copies {
             _ => {
                 op.operands(&mut |reg: &mut Reg, role| self.note(*reg, role));
                 if let Op::Call(call) = op {
-                    self.forget(call.clobbers);
+                    self.forget(call.clobbers | halved);
                 }
             }
         }
