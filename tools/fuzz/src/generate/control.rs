@@ -19,7 +19,7 @@ fn block_args(values: &[Value]) -> Vec<BlockArg> {
 impl Generator<'_> {
     pub(super) fn statement(&mut self) {
         let may_nest = self.depth < MAX_NESTING;
-        match self.rng.u32(..48) {
+        match self.rng.u32(..49) {
             0..=3 if may_nest => self.branch(),
             4..=7 if may_nest => self.counted_loop(),
             8 if may_nest => self.pressure(),
@@ -51,6 +51,7 @@ impl Generator<'_> {
             38..=40 => self.wide(),
             41 => self.atomic(),
             42..=45 => self.vector_statement(),
+            46 => self.copy(),
             _ => {
                 for _ in 0..self.rng.u32(1..=3) {
                     let value = self.expression();

@@ -82,6 +82,10 @@ impl Generator<'_> {
                 let (op, offset) = (self.pick(&[Opcode::Iadd, Opcode::Isub]), self.pick(OFFSETS));
                 address = self.with_constant(op, address, offset.into());
             }
+            4 => {
+                let twin = self.extended(Index { signed: !index.signed, ..index });
+                address = self.binary(Opcode::Iadd, address, twin);
+            }
             _ => {}
         }
         Place { address, ..start }
@@ -372,9 +376,18 @@ impl Generator<'_> {
         let mut whole = None;
         for (place, shift) in pieces {
             let signed = self.one_in(if Some(shift) == top { 3 } else { 30 });
-            let value = self.load_as(place, piece, ty, signed);
-            let value =
-                if shift == 0 { value } else { self.with_constant(Opcode::Ishl, value, shift) };
+            // A type on the way may cut off the piece, or the copies of its sign.
+            let between = Some(self.pick(&[I16, I32]))
+                .filter(|between| between.bits() > piece.bits() && between.bits() < ty.bits())
+                .filter(|_| self.one_in(3));
+            let mut value = self.load_as(place, piece, between.unwrap_or(ty), signed);
+            if self.rng.bool() {
+                value = self.resize(value, ty, false);
+            }
+            if shift != 0 {
+                value = self.with_constant(Opcode::Ishl, value, shift);
+            }
+            let value = self.resize(value, ty, false);
             self.obstacle(place, 24);
             whole = Some(whole.map_or(value, |whole| self.binary(op, whole, value)));
         }
@@ -394,6 +407,26 @@ impl Generator<'_> {
             let flags = self.flags();
             self.store_as(place, piece, value, flags);
             self.obstacle(place, 24);
+        }
+    }
+
+    /// Copies pieces, one by one or with all the loads first. Now and then they overlap their copy.
+    pub(super) fn copy(&mut self) {
+        let (ty, piece, pieces) = self.pieces();
+        let from = pieces[0].0;
+        let to = match self.rng.u32(..4) {
+            0 => self.place(ty),
+            1 => from.plus(self.rng.i32(-8..=8)),
+            // Only the running code knows how close the two are.
+            _ => Place { address: self.within(from.address, 3, piece), ..from },
+        };
+        let group = if self.one_in(3) { pieces.len() } else { 1 };
+        for pieces in pieces.chunks(group) {
+            let loads = pieces.iter().map(|&(place, _)| self.load_as(place, piece, piece, false));
+            for (value, &(place, _)) in Vec::from_iter(loads).into_iter().zip(pieces) {
+                self.store_whole(to.plus(place.offset - from.offset), value);
+                self.obstacle(place, 24);
+            }
         }
     }
 
