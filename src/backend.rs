@@ -144,6 +144,7 @@ impl Backend {
         });
         log.extends_remain(code.extending_origins());
         machine::allocate(target, isa.flags(), options, &mut code, &mut self.allocator)?;
+        options.print(Pass::Scan, &code, &mut log);
         // Editing allocated code would void what is known of labelled values.
         if code.locations.is_empty() {
             options.pass(Pass::Spills, &mut code, &mut log, |code, _| machine::tidy_spills(code));
@@ -173,6 +174,10 @@ impl Options {
         if self.runs(pass) {
             run(code, log);
         }
+        self.print(pass, code, log);
+    }
+
+    fn print<T: Target>(&self, pass: Pass, code: &Code<T>, log: &mut Log) {
         if self.prints(pass) {
             log.listing(pass, code.to_string());
         }
