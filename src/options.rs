@@ -36,7 +36,8 @@ impl Options {
         self
     }
 
-    /// Commits every promotion that is legal, whether or not it pays. For testing.
+    /// Commits every promotion that is legal, whether or not it pays, and gives short functions to
+    /// the [`Pass::Scan`] allocator too. For testing.
     #[must_use]
     pub fn stress(mut self, stress: bool) -> Self {
         self.stress = stress;

@@ -100,7 +100,7 @@ fn main() {
         println!("\n{arch:23}{:>31}{:>8}{:>20}", "nanoseconds in", "", "ratio to stock");
         println!(
             "{:>23}{:>10}{:>11}{:>10}{:>8}{:>10}{:>10}",
-            "size", "extfold", "optimizer", "regalloc2", "bytes", "time", "memory"
+            "size", "extfold", "optimizer", "allocator", "bytes", "time", "memory"
         );
         for &shape in Shape::ALL.iter().filter(|shape| all_shapes || named(shape.name)) {
             report(shape, &*isa);
