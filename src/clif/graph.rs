@@ -5,9 +5,10 @@
 //! step. Operands may be aliases here, as they are there.
 
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
-use cranelift_codegen::ir::types::INVALID;
+use cranelift_codegen::ir::types::{F128, INVALID};
 use cranelift_codegen::ir::{Block, DataFlowGraph, Function, Inst, Opcode, Type, Value};
 use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
+use smallvec::SmallVec;
 
 use super::{Node, Order, has_effect};
 
@@ -17,6 +18,10 @@ pub(crate) struct Graph {
     /// The ends of the list of all instructions, definitions before their uses.
     first: PackedOption<Inst>,
     last: PackedOption<Inst>,
+    /// The opcodes that have been seen, and how many instructions have each now.
+    opcodes: SmallVec<[Opcode; 64]>,
+    counts: Box<[Option<u32>; 256]>,
+    has_vectors: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +63,15 @@ impl Graph {
             Vec::with_capacity(dfg.num_values() * 5 / 4),
             Vec::with_capacity(dfg.num_insts() * 5 / 4),
         );
-        let mut graph = Self { values, insts, first: None.into(), last: None.into() };
+        let mut graph = Self {
+            values,
+            insts,
+            first: None.into(),
+            last: None.into(),
+            opcodes: SmallVec::new(),
+            counts: Box::new([None; 256]),
+            has_vectors: false,
+        };
         graph.grow(dfg);
         for &block in order.blocks() {
             for &param in dfg.block_params(block) {
@@ -99,6 +112,7 @@ impl Graph {
     pub(super) fn define_param(&mut self, param: Value, block: Block, ty: Type) {
         let entry = &mut self.values[param.index()];
         (entry.block, entry.ty) = (block, ty);
+        self.has_vectors |= fills_vector(ty);
     }
 
     /// Adds an instruction before another, or at the end, and counts its uses.
@@ -114,6 +128,7 @@ impl Graph {
             let entry = &mut self.values[result.index()];
             (entry.inst, entry.block, entry.ty) = (inst.into(), block, dfg.value_type(result));
             entry.is_first_result = position == 0;
+            self.has_vectors |= fills_vector(entry.ty);
         }
         let link = before.map_or(&mut self.last, |next| &mut self.insts[next.index()].previous);
         let previous = std::mem::replace(link, inst.into());
@@ -121,10 +136,14 @@ impl Graph {
             .expand()
             .map_or(&mut self.first, |previous| &mut self.insts[previous.index()].next) =
             inst.into();
-        let node = self.decode(dfg, inst);
+        let (op, node) = (dfg.insts[inst].opcode(), self.decode(dfg, inst));
+        *self.counts[op as usize].get_or_insert_with(|| {
+            self.opcodes.push(op);
+            0
+        }) += 1;
         self.insts[inst.index()] = InstEntry {
             node,
-            op: dfg.insts[inst].opcode(),
+            op,
             has_effect: has_effect(dfg, inst),
             block: block.into(),
             result: results.first().copied().filter(|_| results.len() == 1).into(),
@@ -162,12 +181,15 @@ impl Graph {
     pub fn describes(&self, dfg: &DataFlowGraph) -> bool {
         self.insts().all(|inst| {
             let (kept, fresh) = (self.node_at(inst), self.decode(dfg, inst));
-            kept == fresh && dfg.inst_values(inst).all(|value| dfg.resolve_aliases(value) == value)
+            kept == fresh
+                && self.opcode(inst) == dfg.insts[inst].opcode()
+                && dfg.inst_values(inst).all(|value| dfg.resolve_aliases(value) == value)
         })
     }
 
     pub(super) fn remove(&mut self, inst: Inst) {
-        let InstEntry { previous, next, .. } = self.insts[inst.index()];
+        let InstEntry { previous, next, op, .. } = self.insts[inst.index()];
+        self.counts[op as usize] = self.counts[op as usize].map(|count| count - 1);
         *previous
             .expand()
             .map_or(&mut self.first, |previous| &mut self.insts[previous.index()].next) = next;
@@ -292,6 +314,25 @@ impl Graph {
 
     /// The instructions with one of these opcodes, definitions before their uses.
     pub fn find(&self, wanted: impl Fn(Opcode) -> bool) -> Vec<Inst> {
-        self.insts().filter(|&inst| wanted(self.opcode(inst))).collect()
+        let count = self.count(&wanted);
+        let mut found = Vec::with_capacity(count);
+        found.extend(self.insts().filter(|&inst| wanted(self.opcode(inst))).take(count));
+        found
     }
+
+    /// How many instructions have one of these opcodes.
+    pub fn count(&self, wanted: impl Fn(Opcode) -> bool) -> usize {
+        let opcodes = self.opcodes.iter().filter(|&&op| wanted(op));
+        opcodes.filter_map(|&op| self.counts[op as usize]).sum::<u32>() as usize
+    }
+
+    /// Whether any value has had a type that fills a vector register.
+    pub fn has_vectors(&self) -> bool {
+        self.has_vectors
+    }
+}
+
+/// The rules for a short vector may use whole registers too.
+fn fills_vector(ty: Type) -> bool {
+    ty.is_vector() || ty == F128
 }

@@ -58,8 +58,11 @@ impl Order {
         let list_of = |lp: Option<loop_analysis::Loop>| lp.map_or(0, |lp| lp.as_u32() as usize + 1);
         let mut ready = vec![Vec::new(); loops.loops().count() + 1];
         ready[0].extend(func.layout.entry_block());
-        let mut order =
-            Self { blocks: Vec::new(), places: table(func.dfg.num_blocks()), loops: Vec::new() };
+        let mut order = Self {
+            blocks: Vec::with_capacity(func.dfg.num_blocks()),
+            places: table(func.dfg.num_blocks()),
+            loops: Vec::new(),
+        };
         let mut current = None;
         loop {
             let Some(block) = ready[list_of(current)].pop() else {

@@ -7,24 +7,15 @@ mod copy;
 mod gather;
 mod scatter;
 
-use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Endianness, MemFlags, MemFlagsData, Type};
 
-use crate::clif::{Access, Editor, Node, is_word};
+use crate::clif::{Access, Editor, is_word};
 
 pub(crate) fn merge(ed: &mut Editor) {
-    let (mut loads, mut stores) = (0, 0);
-    for inst in ed.insts() {
-        match ed.node_at(inst) {
-            Node::Load { access, .. } if access.ty != I64 && is_malleable(ed, access) => loads += 1,
-            Node::Store { access, .. } if is_malleable(ed, access) => stores += 1,
-            _ => {}
-        }
-    }
-    if loads > 1 {
+    if ed.count(|op| op.can_load()) > 1 {
         gather::merge_loads(ed);
     }
-    if stores > 1 {
+    if ed.count(|op| op.can_store()) > 1 {
         scatter::merge_stores(ed);
         copy::merge_copies(ed);
     }

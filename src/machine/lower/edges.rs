@@ -5,12 +5,12 @@
 
 use cranelift_codegen::ir::{self, BlockCall, Opcode, TrapCode, Value};
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Lowering;
 use crate::clif::{Node, Prelude, table};
+use crate::machine::Target;
 use crate::machine::code::{Block, Exit, Loop};
-use crate::machine::{Reg, Target};
 
 /// The edges of a terminator.
 struct Edges {
@@ -98,11 +98,14 @@ impl<T: Target> Lowering<'_, T> {
 
     /// A constant is made on the edge that passes it, where it can go straight to its parameter.
     fn pass(&mut self, call: &BlockCall) -> Exit<T> {
-        let args = self.arguments(call).into_iter().flat_map(|arg| match self.def(arg) {
-            (ty, Node::Int { value }) => smallvec![self.constant(self.as_unsigned(ty, value))],
-            _ => self.regs_of(arg),
-        });
-        Exit::Jump(args.collect::<SmallVec<[Reg; 4]>>())
+        let mut regs = SmallVec::new();
+        for arg in self.arguments(call) {
+            match self.def(arg) {
+                (ty, Node::Int { value }) => regs.push(self.constant(self.as_unsigned(ty, value))),
+                _ => self.regs_of(arg).into_iter().for_each(|reg| regs.push(reg)),
+            }
+        }
+        Exit::Jump(regs)
     }
 
     pub(super) fn lower_jump(&mut self) {

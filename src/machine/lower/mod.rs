@@ -77,7 +77,7 @@ pub(crate) fn lower<T: Target>(
         num_regs: 0,
         outgoing_bytes: 0,
         spill_bytes: 0,
-        has_vectors: func.dfg.values().any(|value| fills_vector(func.dfg.value_type(value))),
+        has_vectors: graph.has_vectors(),
         has_labels: func.dfg.values_labels.is_some(),
         written: PRegSet::empty(),
         locations: Vec::new(),
@@ -109,11 +109,6 @@ pub(crate) fn lower<T: Target>(
     }
     cx.code.rename(&cx.aliases);
     Ok(cx.code)
-}
-
-/// The rules for a short vector may use whole registers too.
-fn fills_vector(ty: Type) -> bool {
-    ty.is_vector() || ty.is_float() && ty.bytes() == 16
 }
 
 impl<T: Target> Lowering<'_, T> {

@@ -15,11 +15,11 @@ const MOST_RESERVED: u32 = 5;
 
 /// A variable that could start the block in a register.
 #[derive(Clone, Copy)]
-struct Candidate {
+pub(super) struct Candidate {
     var: Var,
     distance: u32,
     /// Its place among the block's parameters.
-    position: Option<usize>,
+    position: Option<u16>,
     /// Where the likeliest predecessor has it, or its argument.
     held: Option<Held>,
 }
@@ -36,13 +36,17 @@ impl<F: Function> Scan<'_, F> {
             .iter()
             .filter(|pred| pred.index() < index)
             .max_by(|a, b| fullness(a).partial_cmp(&fullness(b)).expect("frequencies are finite"));
-        if let Some(&likeliest) = likeliest {
+        if let (&[pred], []) = (preds, self.func.block_params(block)) {
+            self.continue_from(pred, block);
+        } else if let Some(&likeliest) = likeliest {
             let loop_end = self.live.blocks[index].loop_end;
-            let mut candidates = self.candidates(block, likeliest, loop_end.is_some());
+            let mut candidates = std::mem::take(&mut self.candidates);
+            self.find_candidates(block, likeliest, loop_end.is_some(), &mut candidates);
             match loop_end {
                 Some(end) => self.plan_loop(block, end, &mut candidates),
                 None => self.plan_join(block, &candidates),
             }
+            self.candidates = candidates;
         }
         self.frequency = self.frequencies[index];
         let first = self.func.block_insns(block).first();
@@ -59,8 +63,27 @@ impl<F: Function> Scan<'_, F> {
         self.entries.push(&self.state);
     }
 
+    /// With one way in and no parameters, what is still alive stays where it is.
+    fn continue_from(&mut self, pred: Block, block: Block) {
+        let live_in = &self.live.blocks[block.index()].live_in;
+        live_in.iter().for_each(|&(var, distance)| self.distances[var as usize] = distance);
+        for position in 0..self.exits.get(pred.index()).len() {
+            let Held { var, place, is_clean } = self.exits.get(pred.index())[position];
+            if self.distances[var as usize] != NEVER {
+                self.occupy(place.into(), var, is_clean, self.distances[var as usize]);
+            }
+        }
+        live_in.iter().for_each(|&(var, _)| self.distances[var as usize] = NEVER);
+    }
+
     /// The parameters, and of the other live variables `all` or those that are in registers.
-    fn candidates(&mut self, block: Block, pred: Block, all: bool) -> SmallVec<[Candidate; 32]> {
+    fn find_candidates(
+        &mut self,
+        block: Block,
+        pred: Block,
+        all: bool,
+        candidates: &mut Vec<Candidate>,
+    ) {
         let (func, live_in) = (self.func, &self.live.blocks[block.index()].live_in);
         let exit = self.exits.get(pred.index());
         // The table of distances is borrowed to find each register by its variable.
@@ -69,17 +92,17 @@ impl<F: Function> Scan<'_, F> {
         }
         let held = |var: Var| exit.get(self.distances[var as usize] as usize).copied();
         let mut params = func.block_params(block).iter().enumerate();
-        let mut candidates = SmallVec::new();
+        candidates.clear();
         for &(live, distance) in live_in {
             let position =
-                params.find(|&(_, &param)| var(param) == live).map(|(position, _)| position);
-            let held = held(position.map_or(live, |position| var(argument(func, pred, position))));
+                params.find(|&(_, &param)| var(param) == live).map(|(position, _)| position as u16);
+            let held =
+                held(position.map_or(live, |position| var(argument(func, pred, position.into()))));
             if all || held.is_some() || position.is_some() {
                 candidates.push(Candidate { var: live, distance, position, held });
             }
         }
         exit.iter().for_each(|held| self.distances[held.var as usize] = NEVER);
-        candidates
     }
 
     /// Keeps what most executions bring in a register, unless it would be loaded only to be lost.
@@ -93,7 +116,7 @@ impl<F: Function> Scan<'_, F> {
             for &pred in preds {
                 let source = candidate
                     .position
-                    .map_or(candidate.var, |at| var(argument(self.func, pred, at)));
+                    .map_or(candidate.var, |at| var(argument(self.func, pred, at.into())));
                 let shares_slot = self.webs.leader(source) == self.webs.leader(candidate.var);
                 let held = if preds.len() == 1 {
                     candidate.held
@@ -119,7 +142,7 @@ impl<F: Function> Scan<'_, F> {
                 _ => homeless.push((candidate, is_clean)),
             }
         }
-        for (candidate, is_clean) in homeless {
+        for &(candidate, is_clean) in &homeless {
             if let Some(place) = self.choose_free(candidate.var, !0) {
                 self.seat(candidate, place, is_clean);
             }
@@ -156,7 +179,7 @@ impl<F: Function> Scan<'_, F> {
             weight(self, b).total_cmp(&weight(self, a)).then(a.distance.cmp(&b.distance))
         });
 
-        for class in [0, 1] {
+        for class in [0, 1].into_iter().filter(|&class| pressure[class] > 0) {
             let of_class = |candidate: &&Candidate| {
                 usize::from(self.live.vars[candidate.var as usize].class) == class
             };
@@ -197,21 +220,24 @@ impl<F: Function> Scan<'_, F> {
         let is_clean = |candidate: Candidate| {
             candidate.position.is_none() && candidate.held.is_none_or(|held| held.is_clean)
         };
-        let needs_saved = |allowed: u64| allowed & !self.registers.saved == 0;
-        let (narrow, wide): (SmallVec<[_; 16]>, SmallVec<[_; 16]>) =
-            chosen.iter().copied().partition(|choice| needs_saved(choice.1));
-        for group in [narrow, wide] {
+        let saved = self.registers.saved;
+        for needs_saved in [true, false] {
             let mut moved = SmallVec::<[_; 16]>::new();
-            let (params, others): (SmallVec<[_; 16]>, SmallVec<[_; 16]>) =
-                group.into_iter().partition(|choice| choice.0.position.is_some());
-            for (candidate, allowed) in others.into_iter().chain(params) {
-                let there = candidate.held.map_or(0, |held| 1 << held.place);
-                match places(there & allowed & !self.state.occupied).next() {
-                    Some(place) => self.seat(candidate, place, is_clean(candidate)),
-                    None => moved.push((candidate, allowed)),
+            for is_param in [false, true] {
+                for &(candidate, allowed) in chosen {
+                    if (allowed & !saved == 0, candidate.position.is_some())
+                        != (needs_saved, is_param)
+                    {
+                        continue;
+                    }
+                    let there = candidate.held.map_or(0, |held| 1 << held.place);
+                    match places(there & allowed & !self.state.occupied).next() {
+                        Some(place) => self.seat(candidate, place, is_clean(candidate)),
+                        None => moved.push((candidate, allowed)),
+                    }
                 }
             }
-            for (candidate, allowed) in moved {
+            for (candidate, allowed) in moved.drain(..) {
                 if let Some(place) = self.choose_free(candidate.var, allowed) {
                     self.seat(candidate, place, is_clean(candidate));
                 }

@@ -4,6 +4,7 @@
 //! rarely run code. Which variables are alive is exact. The distances only steer.
 
 use regalloc2::{Block, Function, OperandConstraint, OperandKind, PRegSet, VReg};
+use smallvec::SmallVec;
 
 use super::Var;
 use super::state::{class_index, place};
@@ -23,10 +24,10 @@ const MAX_LIVE_PER_INST: usize = 48;
 const MAX_NESTING: usize = 12;
 const MAX_PARAMS: usize = 512;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct BlockFacts {
     /// Each with the distance to its next use. Parameters that are used are among them.
-    pub live_in: Vec<(Var, u32)>,
+    pub live_in: SmallVec<[(Var, u32); 16]>,
     /// The most variables of each class that are alive at once.
     pub pressure: [u32; 2],
     pub calls: u32,
@@ -85,7 +86,7 @@ impl Liveness {
             defined_in: Block::invalid(),
         };
         let mut this = Self {
-            blocks: vec![BlockFacts::default(); func.num_blocks()],
+            blocks: (0..func.num_blocks()).map(|_| BlockFacts::default()).collect(),
             vars: (0..func.num_vregs() as Var).map(fresh).collect(),
         };
         this.find_loops(func)?;

@@ -51,6 +51,7 @@ pub(super) fn allocate<F: Function>(
         weights: vec![0.0; func.num_vregs()],
         next_uses: Vec::with_capacity(64),
         distances: vec![liveness::NEVER; func.num_vregs()],
+        candidates: Vec::with_capacity(32),
         loops: Vec::new(),
         touched: 0,
         point: ProgPoint::before(regalloc2::Inst::new(0)),
@@ -95,6 +96,8 @@ struct Scan<'a, F> {
     walked: u32,
     /// For each operand of the current block, when its value is next used.
     next_uses: Vec<u32>,
+    /// What the block being entered could start with.
+    candidates: Vec<entry::Candidate>,
     /// How much the loop being planned uses each web.
     weights: Vec<f32>,
     /// A table by variable that is left clear between uses.
