@@ -15,6 +15,7 @@ use cranelift_codegen::CompiledCode;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
+use extfold::{Options, Pass};
 use extfold_harness::{Arch, configure};
 
 use llvm::Clang;
@@ -29,6 +30,7 @@ struct Subject {
     name: String,
     func: Function,
     isa: OwnedTargetIsa,
+    options: Options,
     llvm: Option<CompiledCode>,
 }
 
@@ -64,6 +66,7 @@ struct Args {
     words: Vec<String>,
     spectre: Option<bool>,
     chart: Option<PathBuf>,
+    disabled: Vec<Pass>,
 }
 
 impl Args {
@@ -75,11 +78,14 @@ impl Args {
                 Some(("--spectre", "on")) => args.spectre = Some(true),
                 Some(("--spectre", "off")) => args.spectre = Some(false),
                 Some(("--chart", path)) if !path.is_empty() => args.chart = Some(path.into()),
-                _ if arg.starts_with('-') => {
-                    bail!(
-                        "bad option `{arg}`: expected --spectre=on, --spectre=off or --chart=PATH"
-                    )
+                Some(("--disable", passes)) => {
+                    for pass in passes.split(',') {
+                        args.disabled.push(pass.parse().map_err(anyhow::Error::msg)?);
+                    }
                 }
+                _ if arg.starts_with('-') => bail!(
+                    "bad option `{arg}`: expected --spectre=on|off, --disable=PASSES or --chart=PATH"
+                ),
                 _ => args.words.push(arg),
             }
         }
@@ -88,7 +94,8 @@ impl Args {
 }
 
 fn main() -> Result<()> {
-    let Args { mut words, spectre, chart } = Args::parse()?;
+    let Args { mut words, spectre, chart, disabled } = Args::parse()?;
+    let options = disabled.into_iter().fold(Options::new().strict(true), Options::disable);
     let parts = select(&mut words, PARTS.iter(), |part| part.name);
     let arches = select(&mut words, Arch::ALL.into_iter(), |arch| arch.name());
     let named = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
@@ -105,12 +112,17 @@ fn main() -> Result<()> {
     for arch in arches {
         let mut sets = Vec::new();
         for folder in FOLDERS {
-            sets.push((folder, kernels(folder, arch, &flags)?));
+            sets.push((folder, kernels(folder, arch, &flags, &options)?));
         }
         let isa = sets[0].1.first().context("there are no kernels")?.isa.clone();
         let name = format!("large_{}", large::INSTRUCTIONS);
-        let large =
-            named(&name).then(|| Subject { name, func: large::function(&*isa), isa, llvm: None });
+        let large = named(&name).then(|| Subject {
+            name,
+            func: large::function(&*isa),
+            isa,
+            options: options.clone(),
+            llvm: None,
+        });
         for (folder, kernels) in &mut sets {
             kernels.retain(|kernel| named(folder) || named(&kernel.name));
             for kernel in kernels {
@@ -178,16 +190,19 @@ fn select<T>(
 }
 
 /// The kernels in `benches/FOLDER`.
-fn kernels(folder: &str, arch: Arch, flags: &[&str]) -> Result<Vec<Subject>> {
+fn kernels(folder: &str, arch: Arch, flags: &[&str], options: &Options) -> Result<Vec<Subject>> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches").join(folder);
     let mut paths =
         fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "clif"));
     paths.sort();
-    paths.iter().map(|path| kernel(path, arch, flags).context(path.display().to_string())).collect()
+    paths
+        .iter()
+        .map(|path| kernel(path, arch, flags, options).context(path.display().to_string()))
+        .collect()
 }
 
-fn kernel(path: &Path, arch: Arch, flags: &[&str]) -> Result<Subject> {
+fn kernel(path: &Path, arch: Arch, flags: &[&str], options: &Options) -> Result<Subject> {
     let text = fs::read_to_string(path)?;
     let mut file =
         parse_test(&text, ParseOptions { unwind_info: true, ..ParseOptions::default() })?;
@@ -198,6 +213,7 @@ fn kernel(path: &Path, arch: Arch, flags: &[&str]) -> Result<Subject> {
         name: path.file_stem().unwrap_or_default().display().to_string(),
         func: file.functions.pop().context("no function")?.0,
         isa: configure(&**isa, flags)?,
+        options: options.clone(),
         llvm: None,
     })
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::{CompiledCode, Context};
-use extfold::{Backend, Options};
+use extfold::Backend;
 use extfold_harness::{Arch, Call, DATA_ADDRESS, Exit, Outcome, Program};
 
 use crate::Subject;
@@ -80,8 +80,8 @@ pub fn run_time(subject: &Subject) -> Result<Figures> {
 }
 
 /// From unoptimized IR to finished code, with each side reusing its buffers.
-pub fn compile_time(Subject { func, isa, .. }: &Subject) -> Result<Figures> {
-    let mut backend = Backend::new(Options::new().strict(true));
+pub fn compile_time(Subject { func, isa, options, .. }: &Subject) -> Result<Figures> {
+    let mut backend = Backend::new(options.clone());
     let mut contexts = [Context::new(), Context::new()];
     let mut pairs = Vec::new();
     let began = Instant::now();
@@ -111,10 +111,10 @@ fn microseconds(time: Duration) -> f64 {
 }
 
 /// Stock's code, ours, and perhaps LLVM's.
-fn compile_all(Subject { func, isa, llvm, .. }: &Subject) -> Result<Vec<CompiledCode>> {
+fn compile_all(Subject { func, isa, options, llvm, .. }: &Subject) -> Result<Vec<CompiledCode>> {
     let mut ctx = Context::for_function(func.clone());
     let stock = ctx.compile(&**isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
-    let mut backend = Backend::new(Options::new().strict(true));
+    let mut backend = Backend::new(options.clone());
     let ours = backend.compile(&mut Context::for_function(func.clone()), &**isa)?;
     Ok([stock.clone(), ours.code].into_iter().chain(llvm.clone()).collect())
 }

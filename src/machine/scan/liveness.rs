@@ -7,7 +7,7 @@ use regalloc2::{Block, Function, OperandConstraint, OperandKind, PRegSet, VReg};
 use smallvec::SmallVec;
 
 use super::Var;
-use super::state::{class_index, place};
+use super::state::{CLASSES, Registers, class_index, place};
 
 pub(super) const NEVER: u32 = u32::MAX;
 pub(super) const ACROSS_CALL: u32 = 1 << 8;
@@ -30,6 +30,7 @@ pub(super) struct BlockFacts {
     pub live_in: SmallVec<[(Var, u32); 16]>,
     /// The most variables of each class that are alive at once.
     pub pressure: [u32; 2],
+    at_end: [u32; 2],
     pub calls: u32,
     /// If edges lead back to the block, the last block that has one.
     pub loop_end: Option<usize>,
@@ -61,6 +62,8 @@ pub(super) struct VarFacts {
 pub(super) struct Liveness {
     pub blocks: Vec<BlockFacts>,
     pub vars: Vec<VarFacts>,
+    /// How many there are of each class.
+    registers: [u32; 2],
 }
 
 /// The variables alive at one point of a walk backwards.
@@ -77,7 +80,7 @@ pub(super) fn var(vreg: VReg) -> Var {
 }
 
 impl Liveness {
-    pub fn new<F: Function>(func: &F, frequencies: &[f32]) -> Option<Self> {
+    pub fn new<F: Function>(func: &F, frequencies: &[f32], registers: &Registers) -> Option<Self> {
         let fresh = |becomes| VarFacts {
             class: 0,
             wanted_in: None,
@@ -88,6 +91,7 @@ impl Liveness {
         let mut this = Self {
             blocks: (0..func.num_blocks()).map(|_| BlockFacts::default()).collect(),
             vars: (0..func.num_vregs() as Var).map(fresh).collect(),
+            registers: CLASSES.map(|class| (registers.all & class).count_ones()),
         };
         this.find_loops(func)?;
         let mut live = Live {
@@ -189,6 +193,7 @@ impl Liveness {
             live.add(var, end + distance, &self.vars)
         });
 
+        self.blocks[block.index()].at_end = live.count;
         let mut pressure = live.count;
         for inst in insts.iter().rev() {
             let operands = func.inst_operands(inst);
@@ -242,17 +247,25 @@ impl Liveness {
         block: Block,
         live: &mut Live,
     ) {
-        for &(var, distance) in &self.blocks[block.index()].live_in {
-            live.add(var, distance, &self.vars);
-        }
-        let (before, length) = (live.count, func.block_insns(block).len() as u32);
+        let length = func.block_insns(block).len() as u32;
         self.live_out(func, frequencies, block, |var, distance| {
-            if self.vars[var as usize].defined_in != block {
-                live.add(var, length + distance, &self.vars);
-            }
+            live.add(var, length + distance, &self.vars)
         });
-        let pressure = &mut self.blocks[block.index()].pressure;
-        *pressure = [0, 1].map(|class| pressure[class] + live.count[class] - before[class]);
+        // Each of them adds one at most to the pressure. That must be exact only where it is high.
+        let facts = &mut self.blocks[block.index()];
+        let most =
+            [0, 1].map(|class| facts.pressure[class] + live.count[class] - facts.at_end[class]);
+        if most[0] > self.registers[0] || most[1] > self.registers[1] {
+            return self.visit(func, frequencies, block, live);
+        }
+        (facts.pressure, facts.at_end) = (most, live.count);
+        for position in 0..live.listed.len() {
+            let var = live.listed[position];
+            if self.vars[var as usize].defined_in == block {
+                live.remove(var, &self.vars);
+            }
+        }
+        facts.live_in.iter().for_each(|&(var, distance)| live.add(var, distance, &self.vars));
         self.note_live_in(func, block, live);
     }
 

@@ -34,7 +34,7 @@ pub(super) fn allocate<F: Function>(
     frequencies: &[f32],
 ) -> Option<Output> {
     let registers = Registers::new(env);
-    let live = Liveness::new(func, frequencies)?;
+    let live = Liveness::new(func, frequencies, &registers)?;
     let mut output = Output::default();
     output.inst_alloc_offsets.reserve(func.num_insts());
     let mut scan = Scan {
