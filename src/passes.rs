@@ -110,7 +110,7 @@ impl Passes<'_> {
         self.pass(Pass::Merge, ed, loads::merge)?;
         self.quietly(Pass::Combine, ed, |ed| divisions = Divisions::new(ed));
         // From here on values change in the bits that nobody reads, so no fact is asked for.
-        let mut demand = Demand::new(ed);
+        let mut demand = Demand::new(ed, self.options.runs(Pass::Tidy));
         self.pass(Pass::Tidy, ed, |ed| tidy::remove_unused(ed, &demand))?;
         self.pass(Pass::Trim, ed, |ed| unread = combine::trim(ed, self.costs, &mut demand))?;
         self.pass(Pass::Schedule, ed, |ed| schedule(ed, self.costs))?;

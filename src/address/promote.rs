@@ -85,7 +85,11 @@ pub(crate) fn promote(ed: &mut Editor, costs: &dyn Costs, stress: bool) {
             });
             best = weighed.min().map_or(Depth::None, |(_, depth)| depth);
         }
+        // A load is gone if its one use was in an address, and cancelled there.
         for candidate in group() {
+            if !ed.is_live(candidate.inst) {
+                continue;
+            }
             let form = candidate.form(best);
             if stress || best != Depth::None || is_better_rebuilt(ed, costs, candidate, form) {
                 rebuild(ed, costs, candidate.inst, form);

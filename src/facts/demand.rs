@@ -22,7 +22,8 @@ struct Entry {
 }
 
 impl Demand {
-    pub fn new(ed: &Editor) -> Self {
+    /// `tidies` says that the unused parameters will be removed, where they can be.
+    pub fn new(ed: &Editor, tidies: bool) -> Self {
         let dfg = &ed.func.dfg;
         let mut demand = Self(table(dfg.num_values()));
         // A debugger reads every bit of a labelled value, as long as the value exists.
@@ -30,7 +31,7 @@ impl Demand {
             demand.0[value].bits = mask(dfg.value_type(value).bits().min(64));
         }
         let mut solver = Solver { ed, demand, pending: Vec::new() };
-        solver.solve();
+        solver.solve(tidies);
         solver.demand
     }
 
@@ -60,7 +61,7 @@ struct Solver<'a, 'b> {
 }
 
 impl Solver<'_, '_> {
-    fn solve(&mut self) {
+    fn solve(&mut self, tidies: bool) {
         let (ed, dfg) = (self.ed, &self.ed.func.dfg);
         let mut insts = ed.insts_backwards().peekable();
         for &block in ed.flow.order.blocks().iter().rev() {
@@ -76,7 +77,11 @@ impl Solver<'_, '_> {
                     self.visit_inst(inst);
                 }
             }
+            // The arguments of a parameter that stays are computed, though nobody reads them. A load
+            // among them still needs its whole address.
+            let stays = !tidies || !ed.flow.may_change_params(block);
             for &param in dfg.block_params(block) {
+                self.demand.0[param].is_used |= stays;
                 if self.pass(param) {
                     self.visit(param);
                 }

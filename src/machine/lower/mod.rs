@@ -15,7 +15,7 @@ mod values;
 mod wide;
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::types::I128;
+use cranelift_codegen::ir::types::{I64X2, I128};
 use cranelift_codegen::ir::{self, DataFlowGraph, Function, Opcode, Type, Value};
 use cranelift_codegen::isa::TargetIsa;
 use regalloc2::{PRegSet, RegClass};
@@ -249,6 +249,12 @@ impl<T: Target> Lowering<'_, T> {
         match self.graph.opcode(inst) {
             Opcode::Iconst | Opcode::F32const | Opcode::F64const | Opcode::Vconst => true,
             Opcode::StackAddr => true,
+            // x86-64 has these only together with the narrowing that follows them.
+            Opcode::FcvtToSintSat | Opcode::FcvtToUintSat | Opcode::X86Cvtt2dq
+                if self.graph.ty(value) == I64X2 =>
+            {
+                true
+            }
             // That is too long to repeat for each reader.
             Opcode::Icmp if self.func.dfg.ctrl_typevar(inst) == I128 && inst != self.root => {
                 self.single_use(value).is_some() && in_this_loop()
