@@ -58,6 +58,9 @@ fn find_streams(
 ) -> Vec<Stream> {
     let mut streams: Vec<Stream> = Vec::new();
     for &inst in accesses {
+        if !ed.is_live(inst) {
+            continue;
+        }
         let Some((ty, mut form)) = form_within(ed, inst, simple.header) else { continue };
         form.terms.sort_by_key(|term| (term.value == counter.param, term.factor != 1, term.value));
         let Some((&term, invariants)) = form.terms.split_last() else { continue };
@@ -125,8 +128,12 @@ fn decide(
     if let Some(exit) = exit {
         exit.count_down(ed, simple, counter);
     }
-    for stream in streams {
-        stream.commit(ed, costs, simple, counter);
+    for mut stream in streams {
+        // A load is gone if its one use was in an address of another stream, and cancelled there.
+        stream.accesses.retain(|access| ed.is_live(access.0));
+        if !stream.accesses.is_empty() {
+            stream.commit(ed, costs, simple, counter);
+        }
     }
 }
 
