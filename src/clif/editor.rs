@@ -53,7 +53,8 @@ impl<'a> Editor<'a> {
     pub const CASTS: [MemFlagsData; 2] =
         [MemFlagsData::new(), MemFlagsData::new().with_endianness(Endianness::Little)];
 
-    /// The function must have no aliases among its operands, and no unreachable blocks.
+    /// The function must have no aliases among its operands, and no unreachable blocks. There
+    /// are `hints` only before Cranelift's optimizer has run.
     pub fn new(
         func: &'a mut Function,
         flow: &'a Flow<'a>,
@@ -62,7 +63,10 @@ impl<'a> Editor<'a> {
         confines_heap: bool,
     ) -> Self {
         let graph = Graph::new(func, flow.order);
-        let speculation = Speculation::new(func, &graph, flow, confines_heap);
+        let mut speculation = Speculation::new(func, &graph, flow, confines_heap);
+        if hints.is_some() {
+            speculation.protect_movable_loads(func, &graph, flow);
+        }
         let facts = Facts::new(func);
         Self {
             func,

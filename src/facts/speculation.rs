@@ -7,11 +7,14 @@
 //! - Under `enable_heap_access_spectre_mitigation`, it never loosens what a `uextend` or a mask
 //!   confined. The value may reach its access through memory or a call, so it is not asked whether
 //!   it is an address. Only a `sextend`, which confines nothing, may then be rewritten.
+//!
+//! Cranelift's optimizer lifts a `can_move` load above such a branch for real. So until that has
+//! run, the address of one is protected in the same way.
 
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Function, Opcode, Value, ValueDef};
 
-use crate::clif::{Extension, Flow, Graph};
+use crate::clif::{Extension, Flow, Graph, Node};
 
 /// What a fact may rest on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +27,7 @@ pub(crate) enum Trust {
 
 pub(crate) struct Speculation {
     confines_heap: bool,
-    /// The values that feed a defence.
+    /// The values that must be right on a path that the program does not take.
     protected: EntitySet<Value>,
 }
 
@@ -42,9 +45,28 @@ impl Speculation {
                 _ => {}
             }
         }
-        let mut protected = EntitySet::with_capacity(dfg.num_values());
+        let mut this =
+            Self { confines_heap, protected: EntitySet::with_capacity(dfg.num_values()) };
+        this.protect(func, graph, flow, pending);
+        this
+    }
+
+    /// For the rewrites before Cranelift's optimizer.
+    pub fn protect_movable_loads(&mut self, func: &Function, graph: &Graph, flow: &Flow) {
+        let addresses = graph.insts().filter_map(|inst| match graph.node_at(inst) {
+            Node::Load { access, .. } | Node::LoadLanes { access, .. } => {
+                func.dfg.mem_flags[access.flags].can_move().then_some(access.addr)
+            }
+            _ => None,
+        });
+        self.protect(func, graph, flow, addresses.collect());
+    }
+
+    /// Protects the values, and all that they are computed from.
+    fn protect(&mut self, func: &Function, graph: &Graph, flow: &Flow, mut pending: Vec<Value>) {
+        let dfg = &func.dfg;
         while let Some(value) = pending.pop() {
-            if graph.constant(value).is_some() || !protected.insert(value) {
+            if graph.constant(value).is_some() || !self.protected.insert(value) {
                 continue;
             }
             match dfg.value_def(value) {
@@ -61,7 +83,6 @@ impl Speculation {
                 ValueDef::Union(..) => {}
             }
         }
-        Self { confines_heap, protected }
     }
 
     /// What a rewrite of the value may rest on. `ext` is the extend that defines it, if one does.
