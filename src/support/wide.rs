@@ -1,4 +1,4 @@
-//! What can be done with i128, f16 and f128, and atomically.
+//! What can be done with i128, f16 and f128, atomically, and in big-endian order.
 
 use cranelift_codegen::ir::types::{F16, F128, I64, I128};
 use cranelift_codegen::ir::{DataFlowGraph, Endianness, Inst, Opcode, Type};
@@ -11,11 +11,14 @@ pub(super) fn check(target: &impl Target, dfg: &DataFlowGraph, inst: Inst) -> Ve
     let op = dfg.insts[inst].opcode();
     let is_atomic = is_atomic(op);
     let is_big = || {
-        let flags = dfg.insts[inst].memflags().filter(|_| op != Bitcast);
-        flags.is_some_and(|flags| {
-            dfg.mem_flags[flags].explicit_endianness() == Some(Endianness::Big)
-        })
+        let flags = dfg.insts[inst].memflags_data(dfg);
+        flags.is_some_and(|flags| flags.explicit_endianness() == Some(Endianness::Big))
     };
+    if op == Bitcast {
+        let lanes = |value| dfg.value_type(value).lane_count();
+        let regroups = lanes(dfg.inst_args(inst)[0]) != lanes(dfg.first_result(inst));
+        return refuse_if(regroups && is_big(), "a big-endian `bitcast` to other lanes");
+    }
     refuse_if(is_atomic && is_big(), "a big-endian atomic access")?;
     if matches!(op, Iconcat | Isplit) && dfg.value_type(dfg.first_result(inst)) != limb_result(op) {
         return Err(format!("`{op}` of anything but an i128"));
@@ -56,7 +59,7 @@ fn carries_bits(op: Opcode) -> bool {
     use Opcode::*;
     op.is_call() || op.is_terminator() || matches!(
         op,
-        Load | Store | Bitcast | Select | SelectSpectreGuard | Band | Bor | Bxor | Bnot | Bitselect
+        Load | Store | Select | SelectSpectreGuard | Band | Bor | Bxor | Bnot | Bitselect
     )
 }
 

@@ -32,6 +32,13 @@ block0(v0: i32):
     return v2
 }";
 
+const BIG_BITCAST: &str = "
+function %f(i8x16) -> i32x4 system_v {
+block0(v0: i8x16):
+    v1 = bitcast.i32x4 big v0
+    return v1
+}";
+
 const DOUBLE: &str = "function %f(i32) -> i32 {
 block0(v0: i32):
     v1 = iadd v0, v0
@@ -54,7 +61,9 @@ fn a_fallback_is_exactly_stocks_code_and_says_why() {
 
 #[test]
 fn strict_mode_names_the_instruction_and_leaves_the_function_alone() {
-    for (text, opcode) in [(TRY_CALL, Opcode::TryCall), (STACK_MAP, Opcode::Call)] {
+    let cases =
+        [(TRY_CALL, Opcode::TryCall), (STACK_MAP, Opcode::Call), (BIG_BITCAST, Opcode::Bitcast)];
+    for (text, opcode) in cases {
         for (_, isa) in isas() {
             let mut ctx = context(text);
             let error = strict().compile(&mut ctx, &*isa).unwrap_err();

@@ -41,6 +41,9 @@ pub fn fault(case: &Case, arch: Arch, isa: &dyn TargetIsa) -> Option<&'static st
         (X86_64, AtomicCas) if to == I128 && order == Some(Endianness::Big) => {
             "cases not compared: stock ignores the byte order of `atomic_cas.i128`"
         }
+        (_, Bitcast) if reshapes && order == Some(Endianness::Big) => {
+            "cases not compared: stock ignores the byte order of a `bitcast`"
+        }
         (X86_64, Fcmp) if from.is_vector() && case.form == Form::Memory && !has_avx() => {
             "cases not compared: stock's `cmpps` and `cmppd` fault on an unaligned load"
         }
