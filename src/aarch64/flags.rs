@@ -33,7 +33,7 @@ pub(super) fn branch_on_flags(code: &mut Code<AArch64>) {
         }
     }
     if changed {
-        drop_unread_csets(code);
+        code.drop_unread(|op| Some(as_cset(op)?.0));
     }
 }
 
@@ -44,13 +44,5 @@ pub(super) fn as_cset(op: &Op<AArch64>) -> Option<(Reg, Cc)> {
             Some((dst, cc))
         }
         _ => None,
-    }
-}
-
-fn drop_unread_csets(code: &mut Code<AArch64>) {
-    let reads = code.count_reads();
-    for block in &mut code.blocks {
-        let result = |op: &_| as_cset(op)?.0.index();
-        block.insts.retain(|inst| result(&inst.op).is_none_or(|index| reads[index] > 0));
     }
 }

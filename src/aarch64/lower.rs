@@ -1,6 +1,5 @@
-//! Runs the rules of `isle/aarch64`, and supplies the extern terms that `inst.isle` describes.
+//! Holds the rules of `isle/aarch64`, and supplies the extern terms that `inst.isle` describes.
 
-use cranelift_codegen::ir::{self, Type, Value, types};
 use regalloc2::RegClass::{Float, Int};
 
 use super::abi::ZR;
@@ -21,26 +20,6 @@ include_rules!("aarch64");
 type C<'a> = Lowering<'a, AArch64>;
 type Test = machine::Test<I, Cond>;
 
-pub(super) fn value(cx: &mut C, value: Value) -> Option<Reg> {
-    rules::constructor_lower(cx, value)
-}
-
-pub(super) fn pair(cx: &mut C, inst: ir::Inst) -> Option<Pair> {
-    rules::constructor_lower_pair(cx, inst)
-}
-
-pub(super) fn limbs(cx: &mut C, value: Value) -> Option<Pair> {
-    rules::constructor_lower_i128(cx, value)
-}
-
-pub(super) fn limb(cx: &mut C, limb: Limb, value: Value) -> Option<Reg> {
-    rules::constructor_lower_limb(cx, &limb, value)
-}
-
-pub(super) fn effect(cx: &mut C, inst: ir::Inst) -> Option<()> {
-    rules::constructor_lower_effect(cx, inst)
-}
-
 /// Immediates and operands.
 impl C<'_> {
     fn is_arithmetic_immediate(&self, value: i64) -> Option<()> {
@@ -57,13 +36,6 @@ impl C<'_> {
 
     fn constant_cost(&self, value: i64) -> i64 {
         immediate::steps(value).len() as i64
-    }
-
-    fn float_of(&self, ty: Type, value: i64) -> i64 {
-        match ty {
-            types::F32 => (value as f32).to_bits().into(),
-            _ => (value as f64).to_bits() as i64,
-        }
     }
 
     fn zero_reg(&self) -> Reg {
@@ -247,5 +219,5 @@ impl C<'_> {
 }
 
 fn after(setup: I, cc: Cc) -> Test {
-    Test { setup: Some(setup), cond: Cond::Flags(cc) }
+    Test::after(setup, Cond::Flags(cc))
 }

@@ -21,7 +21,6 @@ mod tests;
 mod vector;
 mod wide;
 
-use cranelift_codegen::ir::{self, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::settings::TlsModel;
 use regalloc2::{MachineEnv, PReg, PRegSet};
@@ -29,7 +28,7 @@ use target_lexicon::OperatingSystem;
 
 use crate::address::Shape;
 use crate::machine::{
-    Assembly, Code, Convention, Frame, Label, Limb, Lowering, Op, Pair, Reg, Size, TailCall, Target,
+    Assembly, Code, Convention, Frame, Label, Op, Reg, Size, TailCall, Target, lower_by_rules,
 };
 use emit::Emitter;
 use inst::{Cond, Inst};
@@ -104,25 +103,7 @@ impl Target for AArch64 {
         immediate::unscaled_offset(stride).is_some()
     }
 
-    fn lower(cx: &mut Lowering<Self>, value: Value) -> Option<Reg> {
-        lower::value(cx, value)
-    }
-
-    fn lower_pair(cx: &mut Lowering<Self>, inst: ir::Inst) -> Option<Pair> {
-        lower::pair(cx, inst)
-    }
-
-    fn lower_i128(cx: &mut Lowering<Self>, value: Value) -> Option<Pair> {
-        lower::limbs(cx, value)
-    }
-
-    fn lower_limb(cx: &mut Lowering<Self>, limb: Limb, value: Value) -> Option<Reg> {
-        lower::limb(cx, limb, value)
-    }
-
-    fn lower_effect(cx: &mut Lowering<Self>, inst: ir::Inst) -> Option<()> {
-        lower::effect(cx, inst)
-    }
+    lower_by_rules!(lower::rules);
 
     fn refine(&self, code: &mut Code<Self>) {
         chains::chain_comparisons(code);

@@ -18,8 +18,8 @@ pub(super) fn step_after_accesses(code: &mut Code<AArch64>) {
         for inst in block.insts.drain(..) {
             let stepped = as_step(&inst.op).and_then(|(next, base, step)| {
                 let mut recent = kept.iter_mut().rev().take(MAX_DISTANCE);
-                let last_use = recent
-                    .find_map(|earlier| mentions(&mut earlier.op, base).then_some(earlier))?;
+                let last_use =
+                    recent.find_map(|earlier| earlier.op.mentions(base).then_some(earlier))?;
                 last_use.op = Op::Target(stepping(&last_use.op, next, base, step)?);
                 Some(())
             });
@@ -41,12 +41,6 @@ fn as_step(op: &Op<AArch64>) -> Option<(Reg, Reg, i16)> {
         _ => return None,
     };
     immediate::unscaled_offset(step).and(a.index()).map(|_| (dst, a, step as i16))
-}
-
-fn mentions(op: &mut Op<AArch64>, reg: Reg) -> bool {
-    let mut found = false;
-    op.operands(&mut |operand: &mut Reg, _| found |= *operand == reg);
-    found
 }
 
 fn stepping(op: &Op<AArch64>, next: Reg, base: Reg, step: i16) -> Option<Inst> {

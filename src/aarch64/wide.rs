@@ -74,7 +74,7 @@ impl Lowering<'_, AArch64> {
     pub(super) fn flags_of_pairs(&self, a: Pair, b: Pair, &cc: &Cc) -> Test {
         let for_equality = matches!(cc, Cc::Eq | Cc::Ne);
         let compare = Wide::Compare { for_equality, a: [a.0, a.1], b: [b.0, b.1] };
-        Test { setup: Some(Inst::Wide(compare)), cond: Cond::Flags(cc) }
+        Test::after(Inst::Wide(compare), Cond::Flags(cc))
     }
 
     pub(super) fn ldp(&mut self, mem: Memory) -> Pair {

@@ -45,7 +45,7 @@ pub(crate) mod isle {
 macro_rules! include_rules {
     ($unit:literal) => {
         #[allow(warnings, clippy::all, reason = "generated code")]
-        mod rules {
+        pub(super) mod rules {
             use crate::clif::isle::*;
             include!(concat!(env!("OUT_DIR"), "/", $unit, ".rs"));
         }

@@ -248,6 +248,13 @@ impl<T: Target> Op<T> {
         }
     }
 
+    /// Whether the register is among its operands or results.
+    pub fn mentions(&mut self, reg: Reg) -> bool {
+        let mut found = false;
+        self.operands(&mut |operand: &mut Reg, _| found |= *operand == reg);
+        found
+    }
+
     pub fn effects(&self) -> Effects {
         match self {
             Self::Target(inst) => inst.effects(),
@@ -334,6 +341,13 @@ impl<T: Target> Code<T> {
             }
         }
         reads
+    }
+
+    /// Removes each instruction for which `result` names a virtual register that nothing reads.
+    pub fn drop_unread(&mut self, result: impl Fn(&Op<T>) -> Option<Reg>) {
+        let reads = self.count_reads();
+        let is_read = |op: &_| result(op).and_then(Reg::index).is_none_or(|index| reads[index] > 0);
+        self.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| is_read(&inst.op)));
     }
 
     /// The CLIF instructions for which a register is extended.

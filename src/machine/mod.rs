@@ -33,7 +33,7 @@ pub(crate) use flags::reuse_flags;
 pub(crate) use frame::{Frame, RECORD_BYTES};
 pub(crate) use guards::{Guards, Probes, StackLimit};
 pub(crate) use layout::lay_out;
-pub(crate) use lower::{Limb, Lowering, Pair, Sinkable, Test, lower};
+pub(crate) use lower::{Limb, Lowering, Pair, Sinkable, Test, lower, lower_by_rules};
 pub(crate) use memory::{Area, Base, Memory, Size};
 pub(crate) use reg::{Reg, Role, Visitor};
 pub(crate) use spills::tidy_spills;

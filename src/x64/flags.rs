@@ -73,18 +73,17 @@ pub(super) fn drop_zero_tests(code: &mut Code<X64>) {
         block.insts.append(&mut kept);
     }
     if has_set {
-        drop_unread_answers(code);
+        code.drop_unread(|op| match *op {
+            Op::Target(Inst::Set { dst, .. }) => Some(dst),
+            _ => None,
+        });
     }
 }
 
 /// Where a `lea` wrote `reg`, if no instruction since has read it.
 fn unread_sum(insts: &mut [machine::Inst<X64>], reg: Reg) -> Option<usize> {
-    let (at, inst) =
-        insts.iter_mut().enumerate().rev().take(MAX_DELAY).find_map(|(at, inst)| {
-            let mut mentions = false;
-            inst.op.operands(&mut |operand: &mut Reg, _| mentions |= *operand == reg);
-            mentions.then_some((at, inst))
-        })?;
+    let mut recent = insts.iter_mut().enumerate().rev().take(MAX_DELAY);
+    let (at, inst) = recent.find_map(|(at, inst)| inst.op.mentions(reg).then_some((at, inst)))?;
     matches!(inst.op, Op::Target(Inst::Lea { dst, .. }) if dst == reg).then_some(at)
 }
 
@@ -132,14 +131,4 @@ fn as_add(inst: Inst) -> Option<Inst> {
         Some(_) => return None,
     };
     Some(Inst::Alu { op: AluOp::Add, size, dst, a, b })
-}
-
-fn drop_unread_answers(code: &mut Code<X64>) {
-    let reads = code.count_reads();
-    for block in &mut code.blocks {
-        block.insts.retain(|inst| match inst.op {
-            Op::Target(Inst::Set { dst, .. }) => dst.index().is_none_or(|index| reads[index] > 0),
-            _ => true,
-        });
-    }
 }

@@ -1,7 +1,7 @@
-//! The extern terms of `isle/x64/inst.isle`, where each is described.
+//! Holds the rules of `isle/x64`, and supplies the extern terms that `inst.isle` describes.
 
 use cranelift_codegen::ir::types::F32;
-use cranelift_codegen::ir::{self, TrapCode, Type, Value};
+use cranelift_codegen::ir::{TrapCode, Type, Value};
 use regalloc2::RegClass::{Float, Int};
 
 use super::encode::Simd;
@@ -18,30 +18,6 @@ type Test = machine::Test<X64Inst, Cond>;
 /// A result, and a test of the flags that computing it sets. Using the test emits the instruction.
 #[derive(Clone, Copy)]
 pub(super) struct Flagged(Reg, Test);
-
-pub(super) fn value(cx: &mut C, value: Value) -> Option<Reg> {
-    rules::constructor_lower(cx, value)
-}
-
-pub(super) fn pair(cx: &mut C, inst: ir::Inst) -> Option<Pair> {
-    rules::constructor_lower_pair(cx, inst)
-}
-
-pub(super) fn limbs(cx: &mut C, value: Value) -> Option<Pair> {
-    rules::constructor_lower_i128(cx, value)
-}
-
-pub(super) fn limb(cx: &mut C, limb: Limb, value: Value) -> Option<Reg> {
-    rules::constructor_lower_limb(cx, &limb, value)
-}
-
-pub(super) fn effect(cx: &mut C, inst: ir::Inst) -> Option<()> {
-    rules::constructor_lower_effect(cx, inst)
-}
-
-fn after(setup: X64Inst, cond: Cond) -> Test {
-    Test { setup: Some(setup), cond }
-}
 
 /// Operands and questions.
 impl C<'_> {
@@ -90,11 +66,8 @@ impl C<'_> {
     }
 
     fn float_power(&self, ty: Type, exponent: i64) -> i64 {
-        float_bits(ty, (1u128 << exponent) as f64)
-    }
-
-    fn float_of(&self, ty: Type, value: i64) -> i64 {
-        float_bits(ty, value as f64)
+        let power = (1u128 << exponent) as f64;
+        if ty == F32 { (power as f32).to_bits().into() } else { power.to_bits() as i64 }
     }
 
     fn float_below(&self, ty: Type, value: i64) -> i64 {
@@ -105,10 +78,6 @@ impl C<'_> {
             (value as f64 - 1.0).min((value as f64).next_down()).to_bits() as i64
         }
     }
-}
-
-fn float_bits(ty: Type, value: f64) -> i64 {
-    if ty == F32 { (value as f32).to_bits().into() } else { value.to_bits() as i64 }
 }
 
 /// Integer instructions.
@@ -177,24 +146,24 @@ impl C<'_> {
 /// Instructions that set or read the flags.
 impl C<'_> {
     fn cmp(&self, &cond: &Cond, &size: &Size, a: Operand, b: Operand) -> Test {
-        after(X64Inst::Cmp { size, a, b }, cond)
+        Test::after(X64Inst::Cmp { size, a, b }, cond)
     }
 
     fn common_bits(&self, &size: &Size, a: Operand, b: Operand) -> Test {
-        after(X64Inst::Test { size, a, b }, Cond::Ne)
+        Test::after(X64Inst::Test { size, a, b }, Cond::Ne)
     }
 
     fn bt(&self, &size: &Size, src: Reg, bit: Operand) -> Test {
-        after(X64Inst::BitTest { size, src, bit }, Cond::B)
+        Test::after(X64Inst::BitTest { size, src, bit }, Cond::B)
     }
 
     fn ucomis(&self, &cond: &Cond, ty: Type, a: Reg, b: Operand) -> Test {
-        after(X64Inst::FloatCmp { size: Size::of(ty), a, b }, cond)
+        Test::after(X64Inst::FloatCmp { size: Size::of(ty), a, b }, cond)
     }
 
     fn with_flags(&mut self, cond: Cond, inst: impl FnOnce(Reg) -> X64Inst) -> Flagged {
         let dst = self.temp(Int);
-        Flagged(dst, after(inst(dst), cond))
+        Flagged(dst, Test::after(inst(dst), cond))
     }
 
     fn alu_flags(&mut self, cond: &Cond, &op: &AluOp, &size: &Size, a: Reg, b: Operand) -> Flagged {

@@ -13,7 +13,6 @@ mod upper;
 mod vector;
 mod wide;
 
-use cranelift_codegen::ir::{self, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::settings::TlsModel;
 use regalloc2::{MachineEnv, PReg, PRegSet};
@@ -21,7 +20,7 @@ use regalloc2::{MachineEnv, PReg, PRegSet};
 use crate::address::Shape;
 use crate::clif::Extension;
 use crate::machine::{
-    Assembly, Code, Convention, Frame, Label, Limb, Lowering, Op, Pair, Reg, Size, TailCall, Target,
+    Assembly, Code, Convention, Frame, Label, Op, Reg, Size, TailCall, Target, lower_by_rules,
 };
 use cond::Cond;
 use encode::{Encoder, Jump};
@@ -140,25 +139,7 @@ impl Target for X64 {
         }
     }
 
-    fn lower(cx: &mut Lowering<Self>, value: Value) -> Option<Reg> {
-        lower::value(cx, value)
-    }
-
-    fn lower_pair(cx: &mut Lowering<Self>, inst: ir::Inst) -> Option<Pair> {
-        lower::pair(cx, inst)
-    }
-
-    fn lower_i128(cx: &mut Lowering<Self>, value: Value) -> Option<Pair> {
-        lower::limbs(cx, value)
-    }
-
-    fn lower_limb(cx: &mut Lowering<Self>, limb: Limb, value: Value) -> Option<Reg> {
-        lower::limb(cx, limb, value)
-    }
-
-    fn lower_effect(cx: &mut Lowering<Self>, inst: ir::Inst) -> Option<()> {
-        lower::effect(cx, inst)
-    }
+    lower_by_rules!(lower::rules);
 
     fn refine(&self, code: &mut Code<Self>) {
         flags::drop_zero_tests(code);

@@ -77,7 +77,7 @@ impl Lowering<'_, X64> {
         high: Operand,
     ) -> Test<Inst, Cond> {
         let (a, b) = ([a.0, a.1], [low, high].map(Word::of));
-        Test { setup: Some(Inst::Wide(Wide::Compare { difference: self.temp(Int), a, b })), cond }
+        Test::after(Inst::Wide(Wide::Compare { difference: self.temp(Int), a, b }), cond)
     }
 
     pub(super) fn mul_both(&mut self, signed: bool, a: Reg, b: Operand) -> Pair {

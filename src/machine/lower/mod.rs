@@ -62,6 +62,48 @@ pub(crate) struct Lowering<'a, T: Target> {
     insts: Vec<Inst<T>>,
 }
 
+/// Implements the methods of [`Target`] that are the roots of these compiled rules.
+macro_rules! lower_by_rules {
+    ($($rules:ident)::+) => {
+        fn lower(
+            cx: &mut $crate::machine::Lowering<Self>,
+            value: cranelift_codegen::ir::Value,
+        ) -> Option<$crate::machine::Reg> {
+            $($rules)::+::constructor_lower(cx, value)
+        }
+
+        fn lower_pair(
+            cx: &mut $crate::machine::Lowering<Self>,
+            inst: cranelift_codegen::ir::Inst,
+        ) -> Option<$crate::machine::Pair> {
+            $($rules)::+::constructor_lower_pair(cx, inst)
+        }
+
+        fn lower_i128(
+            cx: &mut $crate::machine::Lowering<Self>,
+            value: cranelift_codegen::ir::Value,
+        ) -> Option<$crate::machine::Pair> {
+            $($rules)::+::constructor_lower_i128(cx, value)
+        }
+
+        fn lower_limb(
+            cx: &mut $crate::machine::Lowering<Self>,
+            limb: $crate::machine::Limb,
+            value: cranelift_codegen::ir::Value,
+        ) -> Option<$crate::machine::Reg> {
+            $($rules)::+::constructor_lower_limb(cx, &limb, value)
+        }
+
+        fn lower_effect(
+            cx: &mut $crate::machine::Lowering<Self>,
+            inst: cranelift_codegen::ir::Inst,
+        ) -> Option<()> {
+            $($rules)::+::constructor_lower_effect(cx, inst)
+        }
+    };
+}
+pub(crate) use lower_by_rules;
+
 pub(crate) fn lower<T: Target>(
     target: &T,
     isa: &dyn TargetIsa,

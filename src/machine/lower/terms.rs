@@ -1,5 +1,6 @@
 //! The plainer extern terms of `isle/lower/prelude.isle`, where each is described.
 
+use cranelift_codegen::ir::types::F32;
 use cranelift_codegen::ir::{StackSlot, TrapCode, Type, Value};
 use regalloc2::RegClass;
 
@@ -19,6 +20,12 @@ pub(crate) struct Pair(pub Reg, pub Reg);
 pub(crate) struct Test<I, C> {
     pub setup: Option<I>,
     pub cond: C,
+}
+
+impl<I, C> Test<I, C> {
+    pub fn after(setup: I, cond: C) -> Self {
+        Self { setup: Some(setup), cond }
+    }
 }
 
 type TestOf<T> = Test<<T as Target>::Inst, <T as Target>::Cond>;
@@ -46,6 +53,10 @@ impl<T: Target> Lowering<'_, T> {
 
     pub fn constant(&mut self, value: i64) -> Reg {
         self.emit_op_to(RegClass::Int, |dst| Op::Constant { dst, value })
+    }
+
+    pub fn float_of(&self, ty: Type, value: i64) -> i64 {
+        if ty == F32 { (value as f32).to_bits().into() } else { (value as f64).to_bits() as i64 }
     }
 
     pub fn extend_reg(&mut self, &ext: &Extension, &from: &Size, src: Reg) -> Reg {

@@ -51,10 +51,6 @@ impl<T: Target> Lowering<'_, T> {
         matches!(ty, F16 | F128).then_some(ty)
     }
 
-    pub fn is_unused(&self, value: Value) -> Option<()> {
-        (!self.is_wanted(value)).then_some(())
-    }
-
     pub fn limb(&mut self, limb: &Limb, value: Value) -> Reg {
         match limb {
             Limb::Low => self.reg(value),

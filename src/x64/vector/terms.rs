@@ -48,7 +48,7 @@ impl Lowering<'_, X64> {
     }
 
     pub(in crate::x64) fn ptest(&self, src: Reg) -> Test<Inst, Cond> {
-        Test { setup: Some(Inst::Vector(Vector::Test { src })), cond: Cond::Ne }
+        Test::after(Inst::Vector(Vector::Test { src }), Cond::Ne)
     }
 
     pub(in crate::x64) fn store_lane(&mut self, src: Reg, lane: i64, mem: Memory) {
