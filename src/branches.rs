@@ -1,51 +1,20 @@
-//! Removes the checks that the facts prove, and the short branches that a `select` can replace.
-//!
-//! Proving needs the control flow to stand still, so a proved branch is first given a constant
-//! condition. The edges change afterwards.
+//! Removes the branches and conditional traps whose condition is a constant, and the short branches
+//! in loops that a `select` can replace. No other pass of ours changes the control flow.
 
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Value,
 };
 use smallvec::SmallVec;
 
-use crate::clif::{Edge, Editor, Node, Order, is_word};
-use crate::facts::Place;
+use crate::clif::{Node, Order, is_word};
 use crate::report::Log;
 
 /// How many instructions the two arms of a branch may have together, and how many selects may
 /// replace it.
 const MAX_SPECULATED: usize = 2;
 const MAX_SELECTS: usize = 2;
-
-/// Decides the comparisons that lead to a trap or to a cold block.
-pub(crate) fn prove_checks(ed: &mut Editor) {
-    for inst in ed.find(|op| matches!(op, Opcode::Brif | Opcode::Trapz | Opcode::Trapnz)) {
-        let (dfg, layout) = (&ed.func.dfg, &ed.func.layout);
-        let (op, condition) = (dfg.insts[inst].opcode(), dfg.inst_args(inst)[0]);
-        let fails = |position| {
-            let block = Edge { branch: inst, position }.target(dfg);
-            layout.is_cold(block)
-                || layout
-                    .last_inst(block)
-                    .is_some_and(|last| dfg.insts[last].opcode() == Opcode::Trap)
-        };
-        let Node::Icmp { cc, x, y } = ed.node(condition) else { continue };
-        if !is_word(ed.ty(x)) || op == Opcode::Brif && !fails(0) && !fails(1) {
-            continue;
-        }
-        let trust = ed.trust(condition);
-        let Some(truth) = ed.query(Place::Before(inst), condition, trust).decide(cc, x, y) else {
-            continue;
-        };
-        ed.fired("fold_proved_check", inst);
-        // A trap is left for now too, as it marks the place from which its own fact holds.
-        let constant = ed.make_constant(inst, I8, truth.into());
-        ed.set_operand(inst, 0, constant);
-    }
-}
 
 /// Whether the function changed. It may then have unreachable blocks.
 pub(crate) fn simplify(ctx: &mut Context, order: &Order, log: &mut Log) -> bool {

@@ -20,6 +20,7 @@ mod aarch64;
 mod address;
 mod backend;
 mod branches;
+mod checks;
 mod clif;
 mod combine;
 mod error;

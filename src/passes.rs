@@ -16,7 +16,7 @@ use crate::combine::Divisions;
 use crate::facts::Demand;
 use crate::report::Log;
 use crate::schedule::schedule;
-use crate::{Hints, Options, Pass, address, branches, combine, loads, loops, params, tidy};
+use crate::{Hints, Options, Pass, address, branches, checks, combine, loads, loops, params, tidy};
 
 /// What the passes know of a target.
 pub(crate) trait Costs {
@@ -59,9 +59,9 @@ impl Passes<'_> {
         if optimizes && !hints.is_empty() && self.options.runs(Pass::Hints) {
             self.clean_up(ctx)?;
             self.edit(ctx, Some(hints), log, |ed| {
-                self.quietly(Pass::Combine, ed, |ed| combine::simplify(ed, self.costs));
-                self.quietly(Pass::Promote, ed, |ed| self.promote(ed));
-                self.quietly(Pass::Widen, ed, |ed| self.widen(ed));
+                self.unchecked(Pass::Combine, ed, |ed| combine::simplify(ed, self.costs));
+                self.unchecked(Pass::Promote, ed, |ed| self.promote(ed));
+                self.unchecked(Pass::Widen, ed, |ed| self.widen(ed));
                 self.check(Pass::Hints, ed.func, ed.log)
             })?;
         }
@@ -102,13 +102,13 @@ impl Passes<'_> {
         self.pass(Pass::Params, ed, |ed| params::simplify(ed, self.costs, self.options.stress))?;
         self.pass(Pass::Combine, ed, |ed| combine::simplify(ed, self.costs))?;
         self.pass(Pass::Promote, ed, |ed| self.promote(ed))?;
-        self.pass(Pass::Checks, ed, branches::prove_checks)?;
+        self.pass(Pass::Checks, ed, checks::prove)?;
         self.pass(Pass::Hoist, ed, |ed| loops::hoist(ed, self.costs))?;
         self.pass(Pass::Reduce, ed, |ed| loops::reduce(ed, self.costs, self.options.stress))?;
         self.pass(Pass::Settle, ed, |ed| combine::settle(ed, self.costs))?;
         self.pass(Pass::Widen, ed, |ed| self.widen(ed))?;
         self.pass(Pass::Merge, ed, loads::merge)?;
-        self.quietly(Pass::Combine, ed, |ed| divisions = Divisions::new(ed));
+        self.unchecked(Pass::Combine, ed, |ed| divisions = Divisions::new(ed));
         // From here on values change in the bits that nobody reads, so no fact is asked for.
         let mut demand = Demand::new(ed, self.options.runs(Pass::Tidy));
         self.pass(Pass::Tidy, ed, |ed| tidy::remove_unused(ed, &demand))?;
@@ -162,11 +162,12 @@ impl Passes<'_> {
         ed: &mut Editor,
         run: impl FnOnce(&mut Editor),
     ) -> CodegenResult<()> {
-        self.quietly(pass, ed, run);
+        self.unchecked(pass, ed, run);
         self.check(pass, ed.func, ed.log)
     }
 
-    fn quietly(&self, pass: Pass, ed: &mut Editor, run: impl FnOnce(&mut Editor)) {
+    /// Runs a pass unless it is turned off, and neither prints nor verifies what it leaves.
+    fn unchecked(&self, pass: Pass, ed: &mut Editor, run: impl FnOnce(&mut Editor)) {
         if self.options.runs(pass) {
             ed.log.because(pass.name());
             run(ed);

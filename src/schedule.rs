@@ -15,8 +15,8 @@ use crate::passes::Costs;
 /// How many arguments of a branch are looked at. Each costs a walk over the block.
 const MAX_COUNTERS: usize = 16;
 
-/// How many registers are supposed to hold values from other blocks.
-const TAKEN: i64 = 12;
+/// How many registers are taken to hold values from other blocks.
+const HELD_FROM_OUTSIDE: i64 = 12;
 
 /// Where an instruction goes: after the one that stood at the first index, in the order of the
 /// second, which is its own. Indices count from 1.
@@ -40,7 +40,7 @@ pub(crate) fn schedule(ed: &mut Editor, costs: &dyn Costs) {
     let mut scheduler = Scheduler {
         lives: table(ed.func.dfg.num_values()),
         keyed: Vec::with_capacity(32),
-        spare: (costs.registers(false, false) - TAKEN).max(0) as usize,
+        spare: (costs.registers(false, false) - HELD_FROM_OUTSIDE).max(0) as usize,
     };
     for &block in ed.flow.order.blocks() {
         scheduler.run(ed, block);
@@ -196,7 +196,9 @@ impl Scheduler {
         }
         // The tested counter goes last of them, for the sake of its flags.
         let counters = tested.into_iter().filter(|&value| is_counter(value)).chain(passed);
-        if counters.filter(|&value| delay(value)).count() > 0 {
+        let mut delays_any = false;
+        counters.for_each(|value| delays_any |= delay(value));
+        if delays_any {
             for (&index, slot) in readers.iter().rev().zip(end..) {
                 self.keyed[index as usize - 1].0.0 = slot;
             }

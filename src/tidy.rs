@@ -12,7 +12,7 @@ pub(crate) fn remove_unused(ed: &mut Editor, demand: &Demand) {
     for &block in flow.order.blocks() {
         for position in (0..ed.func.dfg.num_block_params(block)).rev() {
             let param = ed.func.dfg.block_params(block)[position];
-            if !demand.is_used(param) && ed.flow.may_change_params(block) {
+            if !demand.is_used(param) && flow.may_change_params(block) {
                 ed.remove_param(block, position);
             }
         }

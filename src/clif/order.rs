@@ -10,7 +10,7 @@ use super::table;
 
 pub(crate) struct Order {
     blocks: Vec<Block>,
-    places: SecondaryMap<Block, Place>,
+    nesting: SecondaryMap<Block, Nesting>,
     loops: Vec<Loop>,
 }
 
@@ -28,7 +28,7 @@ pub(crate) struct Loop {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Nesting {
     /// An index into `loops`.
     innermost: Option<u32>,
     depth: u8,
@@ -60,7 +60,7 @@ impl Order {
         ready[0].extend(func.layout.entry_block());
         let mut order = Self {
             blocks: Vec::with_capacity(func.dfg.num_blocks()),
-            places: table(func.dfg.num_blocks()),
+            nesting: table(func.dfg.num_blocks()),
             loops: Vec::new(),
         };
         let mut current = None;
@@ -89,7 +89,7 @@ impl Order {
     fn place(&mut self, ctx: &Context, block: Block) {
         let Context { domtree, loop_analysis: loops, .. } = ctx;
         let depth = loops.loop_level(block).level() as u8;
-        let of = |lp| self.places[loops.loop_header(lp)].innermost;
+        let of = |lp| self.nesting[loops.loop_header(lp)].innermost;
         let mut innermost = loops.innermost_loop(block).and_then(of);
         if loops.is_loop_header(block).is_some() {
             let before = domtree.idom(block).filter(|&before| self.depth(before) < depth);
@@ -106,11 +106,11 @@ impl Order {
             self.loops[index as usize].own_blocks.push(block);
         }
         self.blocks.push(block);
-        self.places[block] = Place { innermost, depth };
+        self.nesting[block] = Nesting { innermost, depth };
     }
 
     fn finish(&mut self, header: Block, outer: Option<Block>) {
-        let index = |header| self.places[header].innermost.expect("it heads a loop") as usize;
+        let index = |header| self.nesting[header].innermost.expect("it heads a loop") as usize;
         let lp = &mut self.loops[index(header)];
         lp.last = *self.blocks.last().expect("the header was placed");
         let height = lp.height + 1;
@@ -125,7 +125,7 @@ impl Order {
     }
 
     fn innermost(&self, block: Block) -> Option<&Loop> {
-        Some(&self.loops[self.places[block].innermost? as usize])
+        Some(&self.loops[self.nesting[block].innermost? as usize])
     }
 
     /// The header of the innermost loop around the block.
@@ -144,12 +144,12 @@ impl Order {
 
     /// How many loops contain the block. Cranelift stops counting at 254.
     pub fn depth(&self, block: Block) -> u8 {
-        self.places[block].depth
+        self.nesting[block].depth
     }
 
     /// Whether the same innermost loop, or none, contains both blocks.
     pub fn same_loop(&self, a: Block, b: Block) -> bool {
-        self.places[a].innermost == self.places[b].innermost
+        self.nesting[a].innermost == self.nesting[b].innermost
     }
 }
 

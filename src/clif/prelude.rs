@@ -7,7 +7,6 @@ use cranelift_codegen::ir::{DataFlowGraph, Inst, Type, Value};
 use super::{Access, Extension, Node, is_word};
 
 /// What every context that runs ISLE rules provides.
-#[allow(dead_code, reason = "a term is declared for all rules, whether or not one uses it")]
 pub(crate) trait Prelude {
     fn dfg(&self) -> &DataFlowGraph;
 

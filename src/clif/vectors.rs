@@ -11,7 +11,6 @@ fn number(data: &ConstantData) -> Bytes {
     data.iter().rev().fold(0, |number, &byte| number << 8 | Bytes::from(byte))
 }
 
-#[allow(dead_code, reason = "a term is declared for all rules, whether or not one uses it")]
 pub(crate) trait Vectors: Prelude {
     fn vector_type(&self, ty: Type) -> Option<Type> {
         ty.is_vector().then_some(ty)

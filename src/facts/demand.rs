@@ -66,13 +66,13 @@ impl Solver<'_, '_> {
         let mut insts = ed.insts_backwards().peekable();
         for &block in ed.flow.order.blocks().iter().rev() {
             while let Some(inst) = insts.next_if(|&inst| ed.block_at(inst) == block) {
-                let is_used = match ed.result(inst) {
-                    Some(result) => self.pass(result),
+                let mut is_used = false;
+                match ed.result(inst) {
+                    Some(result) => is_used = self.pass(result),
                     None => {
-                        dfg.inst_results(inst).iter().filter(|&&result| self.pass(result)).count()
-                            > 0
+                        dfg.inst_results(inst).iter().for_each(|&each| is_used |= self.pass(each))
                     }
-                };
+                }
                 if is_used || ed.has_effect(inst) {
                     self.visit_inst(inst);
                 }

@@ -6,7 +6,6 @@ use super::{NoWrap, Query};
 use crate::clif::Extension;
 
 /// A context whose rules may ask for facts.
-#[allow(dead_code, reason = "a term is declared for all rules, whether or not one uses it")]
 pub(crate) trait Known {
     /// Puts a question at the place that is being rewritten. `None` if nothing may be asked there.
     fn ask<R>(&mut self, question: impl FnOnce(&mut Query) -> Option<R>) -> Option<R>;

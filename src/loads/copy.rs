@@ -6,11 +6,11 @@
 use cranelift_codegen::ir::{Endianness, Inst, Value};
 use smallvec::SmallVec;
 
-use super::{Piece, is_malleable, join};
+use super::{Piece, is_malleable, join, merge_runs};
 use crate::clif::{Access, Editor, Extension, Node};
 
-/// Eight bytes, each loaded and stored.
-const MAX_ACCESSES: usize = 16;
+/// From two pieces to eight, each loaded and stored.
+const LENGTHS: [usize; 7] = [4, 6, 8, 10, 12, 14, 16];
 
 #[derive(Clone, Copy)]
 struct Step {
@@ -22,28 +22,7 @@ struct Step {
 }
 
 pub(super) fn merge_copies(ed: &mut Editor) {
-    // The runs of such steps with no other access or effect between them.
-    let mut runs = Vec::new();
-    let mut run = Vec::new();
-    for inst in ed.insts() {
-        let op = ed.opcode(inst);
-        if let Some(step) = (op.can_load() || op.can_store()).then(|| step(ed, inst)).flatten() {
-            run.push(step);
-        } else if !run.is_empty() && (op.can_load() || ed.has_effect(inst)) {
-            if run.len() >= 4 {
-                runs.push(run.clone());
-            }
-            run.clear();
-        }
-    }
-    for run in runs {
-        let mut rest = &run[..];
-        while rest.len() >= 4 {
-            let mut lengths = (2..=rest.len().min(MAX_ACCESSES) / 2).rev().map(|pairs| 2 * pairs);
-            let merged = lengths.find(|&len| merge(ed, &rest[..len]).is_some());
-            rest = &rest[merged.unwrap_or(1)..];
-        }
-    }
+    merge_runs(ed, step, &LENGTHS, merge);
 }
 
 fn step(ed: &Editor, inst: Inst) -> Option<Step> {

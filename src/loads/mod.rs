@@ -7,7 +7,7 @@ mod copy;
 mod gather;
 mod scatter;
 
-use cranelift_codegen::ir::{Endianness, MemFlags, MemFlagsData, Type};
+use cranelift_codegen::ir::{Endianness, Inst, MemFlags, MemFlagsData, Type};
 
 use crate::clif::{Access, Editor, is_word};
 
@@ -46,6 +46,37 @@ pub(crate) fn common_flags(ed: &mut Editor, pieces: &[Access]) -> Option<MemFlag
         flags = flags.with_alias_region(region);
     }
     table.insert(flags).ok()
+}
+
+/// Finds the runs of accesses that `step` accepts, with no other access or effect between them.
+/// Along each it offers `merge` stretches of these `lengths`, which ascend, the longest first.
+fn merge_runs<S: Copy>(
+    ed: &mut Editor,
+    step: fn(&Editor, Inst) -> Option<S>,
+    lengths: &[usize],
+    merge: fn(&mut Editor, &[S]) -> Option<()>,
+) {
+    let (mut runs, mut run) = (Vec::new(), Vec::new());
+    for inst in ed.insts() {
+        let op = ed.opcode(inst);
+        if let Some(step) = (op.can_load() || op.can_store()).then(|| step(ed, inst)).flatten() {
+            run.push(step);
+        } else if !run.is_empty() && (op.can_load() || ed.has_effect(inst)) {
+            // A terminator is an effect, so every run ends here.
+            if run.len() >= lengths[0] {
+                runs.push(run.clone());
+            }
+            run.clear();
+        }
+    }
+    for run in runs {
+        let mut rest = &run[..];
+        while !rest.is_empty() {
+            let mut stretches = lengths.iter().rev().filter_map(|&len| rest.get(..len));
+            let merged = stretches.find(|stretch| merge(ed, stretch).is_some());
+            rest = &rest[merged.map_or(1, <[S]>::len)..];
+        }
+    }
 }
 
 /// A part of a value in memory: where it lies, and at which bit of the value it starts.

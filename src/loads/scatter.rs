@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::{Endianness, Inst, Opcode, Value};
 use smallvec::SmallVec;
 
-use super::{Piece, is_malleable, join};
+use super::{Piece, is_malleable, join, merge_runs};
 use crate::clif::{Access, Editor, Extension, Node, is_word};
 
 /// How many casts and shifts are looked through to find the value that a piece is of.
@@ -24,31 +24,16 @@ enum Source {
 }
 
 pub(super) fn merge_stores(ed: &mut Editor) {
-    // The runs of stores with no other access or effect between them. A terminator is an effect.
-    let mut runs = Vec::new();
-    let mut run = Vec::new();
-    for inst in ed.insts() {
-        let op = ed.opcode(inst);
-        if op.can_store()
-            && let Node::Store { x, access, .. } = ed.node_at(inst)
-            && is_malleable(ed, access)
-        {
-            run.push(Store { inst, access, source: source(ed, x, access.ty.bits()) });
-        } else if !run.is_empty() && (op.can_load() || ed.has_effect(inst)) {
-            if run.len() > 1 {
-                runs.push(run.clone());
-            }
-            run.clear();
-        }
-    }
-    for run in runs {
-        let mut rest = &run[..];
-        while rest.len() > 1 {
-            let merged =
-                (2..=rest.len().min(8)).rev().find(|&len| merge(ed, &rest[..len]).is_some());
-            rest = &rest[merged.unwrap_or(1)..];
-        }
-    }
+    merge_runs(ed, store, &[2, 3, 4, 5, 6, 7, 8], merge);
+}
+
+fn store(ed: &Editor, inst: Inst) -> Option<Store> {
+    let Node::Store { x, access, .. } = ed.node_at(inst) else { return None };
+    is_malleable(ed, access).then(|| Store {
+        inst,
+        access,
+        source: source(ed, x, access.ty.bits()),
+    })
 }
 
 /// Where the low `bits` of the value come from.

@@ -9,7 +9,7 @@ use crate::facts::Place;
 
 /// A loop with one way in and one way round.
 #[derive(Clone, Copy)]
-pub(super) struct Simple {
+pub(super) struct SimpleLoop {
     pub header: Block,
     pub entry: Edge,
     pub back: Edge,
@@ -36,7 +36,7 @@ pub(super) struct ExitTest {
     stays_if_true: bool,
 }
 
-impl Simple {
+impl SimpleLoop {
     pub fn of(ed: &Editor, lp: &Loop) -> Option<Self> {
         let (&[entry], &[back]) = ed.flow.entries_and_back_edges(lp.header) else { return None };
         ed.flow.may_change_params(lp.header).then_some(Self { header: lp.header, entry, back })
@@ -81,7 +81,7 @@ impl Simple {
 
 impl ExitTest {
     /// A test that the counter, stepping by one, is certain to meet before it wraps.
-    pub fn find(ed: &Editor, lp: &Loop, simple: Simple, counter: Counter) -> Option<Self> {
+    pub fn find(ed: &Editor, lp: &Loop, simple: SimpleLoop, counter: Counter) -> Option<Self> {
         use IntCC::*;
         lp.own_blocks.iter().find_map(|&block| {
             let branch = ed.func.layout.last_inst(block)?;
@@ -124,7 +124,7 @@ impl ExitTest {
     /// The tested value starts at `first` and moves by one. It passes the test until it reaches the
     /// limit, or never if it starts beyond it, and it cannot wrap on the way. So the number of times
     /// that it passes is a difference which fits the type, whatever the values are.
-    pub fn count_down(self, ed: &mut Editor, simple: Simple, counter: Counter) {
+    pub fn count_down(self, ed: &mut Editor, simple: SimpleLoop, counter: Counter) {
         let (at, ty) = (simple.entry.branch, ed.ty(counter.param));
         let binary = |ed: &mut Editor, op, x, y| match (op, ed.constant(x), ed.constant(y)) {
             (Opcode::Iadd, Some(x), Some(y)) => ed.make_constant(at, ty, x.wrapping_add(y)),

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Inst, Type, Value};
 use rustc_hash::FxHashMap;
 
-use super::counter::{Counter, ExitTest, Simple};
+use super::counter::{Counter, ExitTest, SimpleLoop};
 use crate::address::{Form, Term, build, form_within, stride_cost};
 use crate::clif::{Editor, Extension, Loop, Node};
 use crate::facts::{NoWrap, Place};
@@ -22,17 +22,24 @@ const MAX_PARAMS: usize = 16;
 /// The accesses whose addresses differ only by a constant.
 struct Stream {
     /// In the order of the code.
-    accesses: Vec<(Inst, Type, Form)>,
+    accesses: Vec<Member>,
     /// The counter's term.
     term: Term,
     /// What the pointer moves by.
     stride: i64,
 }
 
+/// An access of a stream.
+struct Member {
+    inst: Inst,
+    ty: Type,
+    form: Form,
+}
+
 pub(crate) fn reduce(ed: &mut Editor, costs: &dyn Costs, stress: bool) {
     let flow = ed.flow;
     for lp in flow.order.loops().iter().filter(|lp| lp.height == 0) {
-        let Some(simple) = Simple::of(ed, lp) else { continue };
+        let Some(simple) = SimpleLoop::of(ed, lp) else { continue };
         let params = ed.func.dfg.num_block_params(lp.header).min(MAX_PARAMS);
         let insts = || lp.own_blocks.iter().flat_map(|&block| ed.block_insts(ed.func, block));
         let opcode = |inst: Inst| ed.opcode(inst);
@@ -52,7 +59,7 @@ pub(crate) fn reduce(ed: &mut Editor, costs: &dyn Costs, stress: bool) {
 
 fn find_streams(
     ed: &mut Editor,
-    simple: Simple,
+    simple: SimpleLoop,
     counter: Counter,
     accesses: &[Inst],
 ) -> Vec<Stream> {
@@ -72,17 +79,17 @@ fn find_streams(
             continue;
         }
         let alike = |stream: &&mut Stream| {
-            let other = &stream.accesses[0].2;
+            let other = &stream.accesses[0].form;
             (&other.terms, other.far) == (&form.terms, form.far)
         };
         if let Some(stream) = streams.iter_mut().find(alike) {
             // Each access must be one that a branch may vouch for.
-            if form.trust >= stream.accesses[0].2.trust {
-                stream.accesses.push((inst, ty, form));
+            if form.trust >= stream.accesses[0].form.trust {
+                stream.accesses.push(Member { inst, ty, form });
             }
         } else if let Some(step) = wide_step(ed, simple, counter, term.ext, &form) {
             let stride = step.wrapping_mul(term.factor);
-            streams.push(Stream { accesses: vec![(inst, ty, form)], term, stride });
+            streams.push(Stream { accesses: vec![Member { inst, ty, form }], term, stride });
         }
     }
     streams.retain(|stream| i32::try_from(stream.stride).is_ok());
@@ -92,7 +99,7 @@ fn find_streams(
 /// What each trip adds to the extended counter, if that is always the same.
 fn wide_step(
     ed: &mut Editor,
-    simple: Simple,
+    simple: SimpleLoop,
     counter: Counter,
     ext: Extension,
     form: &Form,
@@ -106,7 +113,7 @@ fn decide(
     costs: &dyn Costs,
     stress: bool,
     lp: &Loop,
-    simple: Simple,
+    simple: SimpleLoop,
     counter: Counter,
     mut streams: Vec<Stream>,
 ) {
@@ -130,7 +137,7 @@ fn decide(
     }
     for mut stream in streams {
         // A load is gone if its one use was in an address of another stream, and cancelled there.
-        stream.accesses.retain(|access| ed.is_live(access.0));
+        stream.accesses.retain(|access| ed.is_live(access.inst));
         if !stream.accesses.is_empty() {
             stream.commit(ed, costs, simple, counter);
         }
@@ -141,7 +148,7 @@ fn decide(
 fn dies(ed: &Editor, counter: Counter, tested: Value, streams: &[Stream]) -> bool {
     let mut accounted = FxHashMap::<Value, u32>::default();
     let mut nodes = vec![counter.next];
-    for (inst, _, form) in streams.iter().flat_map(|stream| &stream.accesses) {
+    for Member { inst, form, .. } in streams.iter().flat_map(|stream| &stream.accesses) {
         let addr = ed.func.dfg.inst_args(*inst).last().expect("an access has an address");
         *accounted.entry(ed.resolve(*addr)).or_default() += 1;
         nodes.extend(form.opened.iter().map(|opened| ed.resolve(opened.value)));
@@ -161,16 +168,17 @@ fn dies(ed: &Editor, counter: Counter, tested: Value, streams: &[Stream]) -> boo
 
 impl Stream {
     /// The access after which the pointer can step: one that runs on every trip, after the others.
-    fn last_access(&self, ed: &Editor, simple: Simple) -> Option<&(Inst, Type, Form)> {
+    fn last_access(&self, ed: &Editor, simple: SimpleLoop) -> Option<&Member> {
         self.accesses
             .last()
-            .filter(|_| self.accesses.iter().all(|access| simple.runs_every_trip(ed, access.0)))
+            .filter(|_| self.accesses.iter().all(|access| simple.runs_every_trip(ed, access.inst)))
     }
 
     /// The instructions saved on each trip.
-    fn gain(&self, ed: &Editor, costs: &dyn Costs, simple: Simple) -> i64 {
-        let every_trip = self.accesses.iter().filter(|access| simple.runs_every_trip(ed, access.0));
-        let saved = every_trip.map(|(_, ty, form)| {
+    fn gain(&self, ed: &Editor, costs: &dyn Costs, simple: SimpleLoop) -> i64 {
+        let every_trip =
+            self.accesses.iter().filter(|access| simple.runs_every_trip(ed, access.inst));
+        let saved = every_trip.map(|Member { ty, form, .. }| {
             let narrow = form.opened.iter().filter(|opened| {
                 opened.promoted
                     && ed.uses(opened.value) == 1
@@ -183,20 +191,20 @@ impl Stream {
         saved.max().unwrap_or(0) - i64::from(!steps_for_free)
     }
 
-    fn commit(self, ed: &mut Editor, costs: &dyn Costs, simple: Simple, counter: Counter) {
+    fn commit(self, ed: &mut Editor, costs: &dyn Costs, simple: SimpleLoop, counter: Counter) {
         let last = self.last_access(ed, simple).filter(|_| costs.steps_after_access(self.stride));
         let step_at = last
-            .and_then(|access| ed.func.layout.next_inst(access.0))
+            .and_then(|access| ed.func.layout.next_inst(access.inst))
             .unwrap_or(simple.back.branch);
-        let form = &last.unwrap_or(&self.accesses[0]).2;
+        let form = &last.unwrap_or(&self.accesses[0]).form;
         // The pointer stands at the access that steps it, unless the others cannot reach back.
-        let lowest = self.accesses.iter().map(|access| access.2.disp).min().unwrap_or(form.disp);
+        let lowest = self.accesses.iter().map(|access| access.form.disp).min().unwrap_or(form.disp);
         let origin = if costs.steps_after_access(i64::from(lowest) - i64::from(form.disp)) {
             form.disp
         } else {
             lowest
         };
-        if self.accesses.iter().any(|access| access.2.disp.checked_sub(origin).is_none()) {
+        if self.accesses.iter().any(|access| access.form.disp.checked_sub(origin).is_none()) {
             return;
         }
 
@@ -210,11 +218,11 @@ impl Stream {
             }
             None => terms.push(Term { value: ed.resolve(counter.start), ..self.term }),
         }
-        ed.fired("fold_stepped_pointer", self.accesses[0].0);
+        ed.fired("fold_stepped_pointer", self.accesses[0].inst);
         let start = build(ed, costs, simple.entry.branch, &terms, constant);
         debug_assert_eq!(ed.ty(start), I64);
         let (pointer, _) = simple.add_counter(ed, start, self.stride, step_at);
-        for (inst, _, form) in &self.accesses {
+        for Member { inst, form, .. } in &self.accesses {
             ed.set_address(*inst, pointer, form.disp - origin);
         }
     }

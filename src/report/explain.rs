@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Log;
 use super::log::{UNUSED, entry, is_extend};
 use crate::clif::{Extension, Flow, Graph, Node, Order, is_word};
-use crate::facts::{Facts, Place, Speculation, Trust};
+use crate::facts::{Facts, Place, Query, Speculation, Trust};
 
 /// How far above an extend the instruction that absorbed it is looked for.
 const MAX_DISTANCE: usize = 8;
@@ -97,6 +97,10 @@ impl<'a> Explainer<'a> {
             users: uses.collect(),
             folds,
         }
+    }
+
+    fn query(&mut self, place: Place, trust: Trust) -> Query<'_> {
+        self.facts.query(self.func, &self.graph, self.flow, None, place, trust)
     }
 
     fn user(&self, inst: Inst) -> Option<Inst> {
@@ -195,8 +199,7 @@ impl<'a> Explainer<'a> {
         if let (Iadd, Extension::Zero, Node::Int { value: ..0 }) =
             (op, ext, Node::of_value(&self.func.dfg, b))
         {
-            let mut query =
-                self.facts.query(self.func, &self.graph, self.flow, None, place, Trust::Branches);
+            let mut query = self.query(place, Trust::Branches);
             let (fact, magnitude) = (query.fact(a), -query.fact(b).range(Extension::Sign).0);
             return (fact.range(ext).0 < magnitude).then(|| {
                 format!(
@@ -207,16 +210,10 @@ impl<'a> Explainer<'a> {
             });
         }
         let trust = self.speculation.trust(extend, ext);
-        if self
-            .facts
-            .query(self.func, &self.graph, self.flow, None, place, trust)
-            .no_wrap(ext, x)
-            .is_some()
-        {
+        if self.query(place, trust).no_wrap(ext, x).is_some() {
             return None;
         }
-        let mut query =
-            self.facts.query(self.func, &self.graph, self.flow, None, place, Trust::Branches);
+        let mut query = self.query(place, Trust::Branches);
         if query.no_wrap(ext, x).is_some() {
             let remedy = match self.without_flag.protects(extend) {
                 true => "it feeds a Spectre guard or a br_table, so mask it",

@@ -3,7 +3,7 @@
 use regalloc2::RegClass;
 
 use super::opcode::VectorShiftOp;
-use super::{Arrangement, Place, Vector, immediate};
+use super::{Arrangement, Lane, Vector, immediate};
 use crate::aarch64::abi::SCRATCH;
 use crate::aarch64::emit::{Emitter, resolve};
 use crate::aarch64::encode::{rd, rm, rn, rrr};
@@ -58,7 +58,7 @@ fn arranged(op: u32, lanes: Arrangement) -> u32 {
     op ^ u32::from(lanes.lane.log2_bytes()) << 22 | q(lanes.full)
 }
 
-impl Place {
+impl Lane {
     fn byte(self) -> u32 {
         u32::from(self.index) << self.size.log2_bytes()
     }
@@ -79,7 +79,7 @@ pub(super) fn word(inst: Vector) -> u32 {
             arranged(op as u32, lanes) | u32::from(ext == Extension::Zero) << 29 | rrr(dst, a, b)
         }
         Vector::ByLane { op, lanes, dst, a, b, index, .. } => {
-            let byte = Place { size: lanes.lane, index }.byte();
+            let byte = Lane { size: lanes.lane, index }.byte();
             arranged(op as u32, lanes) | (byte >> 3) << 11 | (byte >> 2 & 1) << 21 | rrr(dst, a, b)
         }
         Vector::Shift { op, lanes, dst, src, amount, .. } => {
@@ -100,10 +100,10 @@ pub(super) fn word(inst: Vector) -> u32 {
         }
         Vector::Duplicate { lanes, dst, src, index } => {
             let op = if is_int(src) { 0x0e00_0c00 } else { 0x0e00_0400 };
-            op | q(lanes.full) | Place { size: lanes.lane, index }.field() | rn(src) | rd(dst)
+            op | q(lanes.full) | Lane { size: lanes.lane, index }.field() | rn(src) | rd(dst)
         }
         Vector::Insert { to, dst, src, index, .. } => {
-            let from = Place { index, ..to };
+            let from = Lane { index, ..to };
             let op = if is_int(src) { 0x4e00_1c00 } else { 0x6e00_0400 | from.byte() << 11 };
             op | to.field() | rn(src) | rd(dst)
         }
@@ -135,6 +135,6 @@ fn base(mem: Memory) -> u32 {
 
 fn lane_access(index: u8, mem: Memory) -> u32 {
     let width = [0, 0x4000, 0x8000, 0x8400][usize::from(mem.size.log2_bytes())];
-    let byte = Place { size: mem.size, index }.byte();
+    let byte = Lane { size: mem.size, index }.byte();
     0x0d00_0000 | q(byte >= 8) | width | (byte & 7) << 10 | base(mem)
 }

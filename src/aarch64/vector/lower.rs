@@ -5,14 +5,14 @@ use regalloc2::RegClass::{self, Float, Int};
 
 use super::opcode::{ByLaneOp, LongOp, VectorBinaryOp, VectorShiftOp, VectorUnaryOp};
 use super::shuffle::{self, Motion};
-use super::{Arrangement, Place, Vector, immediate};
+use super::{Arrangement, Lane, Vector, immediate};
 use crate::aarch64::AArch64;
 use crate::aarch64::inst::Inst;
 use crate::clif::{Bytes, Extension};
 use crate::machine::{Lowering, Memory, Reg, Size};
 
-fn place(ty: Type, index: i64) -> Place {
-    Place { size: Size::of(ty.lane_type()), index: index as u8 }
+fn lane(ty: Type, index: i64) -> Lane {
+    Lane { size: Size::of(ty.lane_type()), index: index as u8 }
 }
 
 /// Questions.
@@ -114,16 +114,16 @@ impl Lowering<'_, AArch64> {
     }
 
     pub fn insert_lane(&mut self, ty: Type, old: Reg, to: i64, src: Reg, index: i64) -> Reg {
-        let (to, index) = (place(ty, to), index as u8);
+        let (to, index) = (lane(ty, to), index as u8);
         self.emit_vector(Float, |dst| Vector::Insert { to, dst, old, src, index })
     }
 
     pub fn lane_to_int(&mut self, &ext: &Extension, ty: Type, src: Reg, index: i64) -> Reg {
-        self.emit_vector(Int, |dst| Vector::Extract { from: place(ty, index), ext, dst, src })
+        self.emit_vector(Int, |dst| Vector::Extract { from: lane(ty, index), ext, dst, src })
     }
 
     pub fn lane_to_float(&mut self, ty: Type, src: Reg, index: i64) -> Reg {
-        let (from, ext) = (place(ty, index), Extension::Zero);
+        let (from, ext) = (lane(ty, index), Extension::Zero);
         self.emit_vector(Float, |dst| Vector::Extract { from, ext, dst, src })
     }
 

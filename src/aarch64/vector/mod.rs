@@ -39,7 +39,7 @@ impl Arrangement {
 
 /// One lane of a register.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Place {
+pub(crate) struct Lane {
     size: Size,
     index: u8,
 }
@@ -62,9 +62,9 @@ pub(crate) enum Vector {
     /// `dup`, from a lane or from an integer register.
     Duplicate { lanes: Arrangement, dst: Reg, src: Reg, index: u8 },
     /// `ins`, likewise.
-    Insert { to: Place, dst: Reg, old: Reg, src: Reg, index: u8 },
+    Insert { to: Lane, dst: Reg, old: Reg, src: Reg, index: u8 },
     /// `umov` or `smov`, or the scalar `dup` if `dst` is a float register.
-    Extract { from: Place, ext: Extension, dst: Reg, src: Reg },
+    Extract { from: Lane, ext: Extension, dst: Reg, src: Reg },
     /// An immediate if there is one, and otherwise a load from after the code.
     Constant { dst: Reg, low: u64, high: u64 },
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::encode::word;
 use super::opcode::*;
 use super::shuffle::motion;
-use super::{Arrangement, Motion, Place, Vector, immediate};
+use super::{Arrangement, Lane, Motion, Vector, immediate};
 use crate::aarch64::abi::{SP, ZR};
 use crate::aarch64::tests::{EXTENSIONS, FLOATS, Listing, assemble, float, int, mnemonic, name};
 use crate::clif::Extension;
@@ -175,7 +175,7 @@ fn lane_forms() {
 
         let count = 16 >> size.log2_bytes();
         for index in 0..count {
-            let (from, lane) = (Place { size, index }, lane_name(size, src, index));
+            let (from, lane) = (Lane { size, index }, lane_name(size, src, index));
             add(Vector::Duplicate { lanes, dst, src, index }, format!("dup {all}, {lane}"));
             let ext = Extension::Zero;
             add(
@@ -189,7 +189,7 @@ fn lane_forms() {
                 add(signed, format!("smov x21, {lane}"));
             }
 
-            let to = Place { size, index: count - 1 - index };
+            let to = Lane { size, index: count - 1 - index };
             let target = lane_name(size, dst, to.index);
             add(Vector::Insert { to, dst, old: dst, src, index }, format!("ins {target}, {lane}"));
             for src in [reg, ZR] {

@@ -10,6 +10,7 @@ mod edges;
 mod environment;
 mod labels;
 mod loads;
+mod modes;
 mod terms;
 mod values;
 mod wide;

@@ -88,10 +88,6 @@ impl<T: Target> Lowering<'_, T> {
     pub fn cannot_trap(&self, access: Access) -> Option<()> {
         self.trap_of(access).is_none().then_some(())
     }
-
-    fn trap_of(&self, access: Access) -> Option<ir::TrapCode> {
-        self.dfg().mem_flags[access.flags].trap_code()
-    }
 }
 
 impl Memory {

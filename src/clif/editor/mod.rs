@@ -2,21 +2,22 @@
 //!
 //! A replaced value becomes an alias of its replacement, so operands must be resolved before they
 //! are compared or looked up. New instructions take the source location of the one they precede.
+//!
+//! Any change of an operand may remove what only it needed, a `notrap` load too. A pass that holds a
+//! list of instructions asks [`Graph::is_live`] of each before it goes on with it.
+
+mod encode;
+mod params;
 
 use std::ops::Deref;
 
-use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::types::{F32, I8, I16};
-use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode,
-    Type, Value, ValueListPool,
-};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Type, Value};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::labels::move_labels;
 use super::numbering::{Numbering, is_numbered};
-use super::{Access, Edge, Extension, Flow, Graph, Node};
+use super::{Extension, Flow, Graph, Node};
 use crate::Hints;
 use crate::facts::{Facts, Place, Query, Speculation, Trust};
 use crate::report::Log;
@@ -49,10 +50,6 @@ impl Deref for Editor<'_> {
 }
 
 impl<'a> Editor<'a> {
-    /// The flags of a new `bitcast`: of scalars, and of vectors. The function must have both.
-    pub const CASTS: [MemFlagsData; 2] =
-        [MemFlagsData::new(), MemFlagsData::new().with_endianness(Endianness::Little)];
-
     /// The function must have no aliases among its operands, and no unreachable blocks. There
     /// are `hints` only before Cranelift's optimizer has run.
     pub fn new(
@@ -236,75 +233,6 @@ impl<'a> Editor<'a> {
         self.func.layout.insert_inst(inst, at);
     }
 
-    fn encode(&mut self, ty: Type, node: Node) -> InstructionData {
-        use InstructionData as Data;
-        let by_size = |size: Type, [byte, half, word]: [Opcode; 3]| match size {
-            I8 => byte,
-            I16 => half,
-            _ => word,
-        };
-        match node {
-            Node::Int { value } => {
-                let imm = Extension::Zero.apply(ty.bits(), value).into();
-                Data::UnaryImm { opcode: Opcode::Iconst, imm }
-            }
-            Node::Float { bits } if ty == F32 => {
-                Data::UnaryIeee32 { opcode: Opcode::F32const, imm: Ieee32::with_bits(bits as u32) }
-            }
-            Node::Float { bits } => {
-                Data::UnaryIeee64 { opcode: Opcode::F64const, imm: Ieee64::with_bits(bits as u64) }
-            }
-            Node::Unary { op: opcode @ Opcode::Bitcast, x: arg } => {
-                let has_lanes = ty.is_vector() || self.ty(arg).is_vector();
-                let flags =
-                    self.func.dfg.mem_flags.insert_unchecked(Self::CASTS[usize::from(has_lanes)]);
-                Data::LoadNoOffset { opcode, arg, flags }
-            }
-            Node::Unary { op: opcode, x: arg } => Data::Unary { opcode, arg },
-            Node::Binary { op: opcode, x, y } => Data::Binary { opcode, args: [x, y] },
-            Node::Ternary { op: opcode, x, y, z } => Data::Ternary { opcode, args: [x, y, z] },
-            Node::Icmp { cc: cond, x, y } => {
-                Data::IntCompare { opcode: Opcode::Icmp, cond, args: [x, y] }
-            }
-            Node::Fcmp { cc: cond, x, y } => {
-                Data::FloatCompare { opcode: Opcode::Fcmp, cond, args: [x, y] }
-            }
-            Node::Load { ext, access: Access { addr, offset, ty: size, flags }, .. } => {
-                use Opcode::{Sload8, Sload16, Sload32, Uload8, Uload16, Uload32};
-                let opcode = match ext {
-                    _ if size == ty => Opcode::Load,
-                    Extension::Sign => by_size(size, [Sload8, Sload16, Sload32]),
-                    _ => by_size(size, [Uload8, Uload16, Uload32]),
-                };
-                Data::Load { opcode, arg: addr, flags, offset: offset.into() }
-            }
-            Node::Store { x, access: Access { addr, offset, ty: size, flags }, .. } => {
-                use Opcode::{Istore8, Istore16, Istore32, Store};
-                let opcode =
-                    if size == ty { Store } else { by_size(size, [Istore8, Istore16, Istore32]) };
-                Data::Store { opcode, args: [x, addr], flags, offset: offset.into() }
-            }
-            Node::Vconst { constant: constant_handle } => {
-                Data::UnaryConst { opcode: Opcode::Vconst, constant_handle }
-            }
-            Node::Shuffle { x, y, mask: imm } => {
-                Data::Shuffle { opcode: Opcode::Shuffle, args: [x, y], imm }
-            }
-            Node::ExtractLane { x: arg, lane } => {
-                Data::BinaryImm8 { opcode: Opcode::Extractlane, arg, imm: lane as u8 }
-            }
-            Node::LoadLanes { ext, access: Access { addr, offset, ty: size, flags }, .. } => {
-                use Opcode::{Sload8x8, Sload16x4, Sload32x2, Uload8x8, Uload16x4, Uload32x2};
-                let opcode = match ext {
-                    Extension::Sign => by_size(size.lane_type(), [Sload8x8, Sload16x4, Sload32x2]),
-                    _ => by_size(size.lane_type(), [Uload8x8, Uload16x4, Uload32x2]),
-                };
-                Data::Load { opcode, arg: addr, flags, offset: offset.into() }
-            }
-            _ => unreachable!("no pass builds {node:?}"),
-        }
-    }
-
     /// Gives the uses of `old` to `new`, and removes the instruction that defined it, even one that
     /// has an effect.
     pub fn replace(&mut self, old: Value, new: Value) {
@@ -374,70 +302,6 @@ impl<'a> Editor<'a> {
             *offset = new_offset.into();
         }
         self.set_operand(access, self.func.dfg.inst_args(access).len() - 1, addr);
-    }
-
-    fn edit_arguments(
-        &mut self,
-        edge: Edge,
-        edit: impl FnOnce(&mut BlockCall, &mut ValueListPool),
-    ) {
-        let dfg = &mut self.func.dfg;
-        let calls = dfg.insts[edge.branch]
-            .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
-        let call = &mut calls[edge.position as usize];
-        // A branch that became a jump still names the same list, and Cranelift reads it again.
-        if self.unshared.insert((edge.branch, edge.position)) {
-            *call = call.deep_clone(&mut dfg.value_lists);
-        }
-        edit(call, &mut dfg.value_lists);
-    }
-
-    /// Passes `value` to parameter `position` on the edge, or with `None` drops that argument.
-    pub fn set_argument(&mut self, edge: Edge, position: usize, value: Option<Value>) {
-        let old = edge.argument(&self.func.dfg, position);
-        let value = value.map(|value| self.resolve(value));
-        value.into_iter().for_each(|value| self.hold(value));
-        self.edit_arguments(edge, |call, pool| match value {
-            Some(value) => {
-                let mut next = 0..;
-                call.update_args(pool, |arg| {
-                    if next.next() == Some(position) { BlockArg::Value(value) } else { arg }
-                });
-            }
-            None => call.remove(position, pool),
-        });
-        self.release(old.into_iter().collect());
-    }
-
-    pub fn append_argument(&mut self, edge: Edge, value: Value) {
-        let value = self.resolve(value);
-        self.hold(value);
-        self.edit_arguments(edge, |call, pool| call.append_argument(value, pool));
-    }
-
-    /// Each edge into the block must then be given an argument for it.
-    pub fn append_param(&mut self, block: Block, ty: Type) -> Value {
-        let param = self.func.dfg.append_block_param(block, ty);
-        self.graph.grow(&self.func.dfg);
-        self.graph.define_param(param, block, ty);
-        param
-    }
-
-    /// A parameter of another type in the place of this one, whose uses and arguments must follow.
-    pub fn replace_param(&mut self, old: Value, ty: Type) -> Value {
-        let param = self.func.dfg.replace_block_param(old, ty);
-        self.graph.grow(&self.func.dfg);
-        self.graph.define_param(param, self.graph.block_of(old), ty);
-        param
-    }
-
-    /// Removes a parameter and its arguments. Any uses must be given to another value.
-    pub fn remove_param(&mut self, block: Block, position: usize) {
-        for &edge in self.flow.incoming(block) {
-            self.set_argument(edge, position, None);
-        }
-        let param = self.func.dfg.block_params(block)[position];
-        self.func.dfg.remove_block_param(param);
     }
 
     /// Keeps a value alive until it is let go.
