@@ -195,6 +195,8 @@ impl Liveness {
 
         self.blocks[block.index()].at_end = live.count;
         let mut pressure = live.count;
+        // How many of the listed variables a later call of this block has seen already.
+        let mut noted = 0;
         for inst in insts.iter().rev() {
             let operands = func.inst_operands(inst);
             let mut written = [0; 2];
@@ -213,8 +215,8 @@ impl Liveness {
             }
             if calls > 0 && func.inst_clobbers(inst) != PRegSet::empty() {
                 position = position.saturating_sub(ACROSS_CALL);
-                live.listed.retain(|&var| live.next[var as usize] != NEVER);
-                for &var in &live.listed {
+                let fresh = &live.listed[std::mem::replace(&mut noted, live.listed.len())..];
+                for &var in fresh.iter().filter(|&&var| live.next[var as usize] != NEVER) {
                     let facts = &mut self.vars[var as usize];
                     facts.crossings = facts.crossings.max(frequencies[block.index()]);
                 }
