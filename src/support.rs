@@ -49,6 +49,7 @@ fn refuse_if(unsupported: bool, what: &str) -> Verdict {
 impl<T: Target> Support<'_, T> {
     fn function(&self) -> Verdict {
         let func = self.func;
+        refuse_if(self.isa.pointer_type() != I64, "32-bit pointers")?;
         refuse_if(!func.dynamic_stack_slots.is_empty(), "dynamic stack slots")?;
         refuse_if(func.layout.entry_block().is_none(), "a function with no blocks")?;
         let convention = self.signature(&func.signature)?;

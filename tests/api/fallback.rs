@@ -76,12 +76,17 @@ fn strict_mode_names_the_instruction_and_leaves_the_function_alone() {
 }
 
 #[test]
-fn another_architecture_falls_back() {
-    let flags = isas().next().unwrap().1.flags().clone();
-    let isa = cranelift_codegen::isa::lookup_by_name("riscv64").unwrap().finish(flags).unwrap();
-    let compiled = extfold::compile(&mut context(DOUBLE), &*isa).unwrap();
-    assert!(compiled.report.fallback().is_some());
-    assert!(matches!(strict().compile(&mut context(DOUBLE), &*isa), Err(Error::Unsupported(_))));
+fn another_architecture_or_pointer_width_falls_back() {
+    for triple in ["riscv64", "aarch64-unknown-linux-gnu_ilp32"] {
+        let flags = isas().next().unwrap().1.flags().clone();
+        let isa = cranelift_codegen::isa::lookup_by_name(triple).unwrap().finish(flags).unwrap();
+        let compiled = extfold::compile(&mut context(DOUBLE), &*isa).unwrap();
+        assert!(compiled.report.fallback().is_some(), "{triple}");
+        assert!(matches!(
+            strict().compile(&mut context(DOUBLE), &*isa),
+            Err(Error::Unsupported(_))
+        ));
+    }
 }
 
 #[test]
