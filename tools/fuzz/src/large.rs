@@ -58,6 +58,10 @@ shapes! {
     BYTE_STORES = byte_stores,
     /// Counted loops, one after the other.
     LOOPS = loops,
+    /// Calls in one block, whose results all outlive them. They are made only for the argument 1.
+    LIVE_CALLS = live_calls,
+    /// The parameters of one loop.
+    PARAMETERS = parameters,
 }
 
 impl Shape {
@@ -311,4 +315,32 @@ fn loops(b: &mut Builder, count: i64) -> Value {
         b.branch(again, header, &[state, next]);
     }
     state
+}
+
+fn live_calls(b: &mut Builder, count: i64) -> Value {
+    let mut signature = Signature::new(CallConv::SystemV);
+    signature.returns.push(AbiParam::new(I64));
+    let (signature, (end, [])) = (b.at.func.import_signature(signature), b.block());
+    let skips = b.at.ins().icmp_imm_s(IntCC::NotEqual, b.x, 1);
+    b.branch(skips, end, &[]);
+    let calls =
+        Vec::from_iter((0..count).map(|_| b.at.ins().call_indirect(signature, b.data, &[])));
+    for (call, at) in calls.into_iter().zip(0..) {
+        let result = b.at.func.dfg.first_result(call);
+        b.at.ins().store(MemFlagsData::new(), result, b.data, 8 * at);
+    }
+    b.enter(end, &[]);
+    b.x
+}
+
+fn parameters(b: &mut Builder, count: i64) -> Value {
+    let (header, [trips]) = b.block();
+    let params = Vec::from_iter((0..count).map(|_| b.at.func.dfg.append_block_param(header, I64)));
+    let mut args = vec![b.at.ins().iconst(I64, 2)];
+    args.extend((0..count).map(|salt| b.mix(b.x, salt)));
+    b.enter(header, &args);
+    let mut args = vec![b.at.ins().iadd_imm_s(trips, -1)];
+    args.extend(params.iter().map(|&param| b.mix(param, 1)));
+    b.branch(args[0], header, &args);
+    params.into_iter().fold(trips, |sum, param| b.at.ins().iadd(sum, param))
 }

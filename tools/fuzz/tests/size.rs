@@ -51,7 +51,9 @@ fn loops_nested_a_thousand_deep() {
 
 #[test]
 fn a_table_of_a_hundred_thousand_arms() {
-    runs_right(Shape::TABLE_ARMS, 100_000, &[0, 255, 65_536, 99_999, 100_000, -1]);
+    for shape in [Shape::TABLE_ARMS, Shape::JOINED_ARMS] {
+        runs_right(shape, 100_000, &[0, 255, 65_536, 99_999, 100_000, -1]);
+    }
 }
 
 /// AArch64's bit tests reach 32 KiB, and its other conditional branches and literal loads 1 MiB.
@@ -81,5 +83,6 @@ fn long_runs_of_what_the_passes_rewrite() {
     runs_right(Shape::CHECKED_LOADS, 2000, &[0, 1000, -1]);
     runs_right(Shape::BYTE_STORES, 20_000, &[0x0102_0304_0506]);
     runs_right(Shape::LOOPS, 2000, &[7]);
-    runs_right(Shape::JOINED_ARMS, 2000, &[0, 1999, 2000]);
+    runs_right(Shape::LIVE_CALLS, 2000, &[0]);
+    runs_right(Shape::PARAMETERS, 600, &[7]);
 }
