@@ -79,6 +79,8 @@ pub fn check(jobs: &[(&Case, &Settings)], tally: &mut Tally) -> Result<Vec<Optio
             // Stock's code is not always right with dirty upper bits.
             Ok(code) => Some(stock.add(case, code, |call| Call { upper_bits: 0, ..call })),
             Err(cause) => {
+                // The instruction that stock lacks a rule for would make a row of each case.
+                let cause = cause.split(": inst = ").next().unwrap_or_default();
                 tally.note(&format!(
                     "{arch}: only the interpreter is an oracle, as stock fails: {cause}"
                 ));

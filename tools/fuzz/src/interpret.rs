@@ -10,7 +10,8 @@ use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2};
 use cranelift_codegen::ir::{
-    AtomicRmwOp, FuncRef, Function, Inst, InstructionData, Opcode, TrapCode, Type, Value,
+    AtomicRmwOp, Endianness, FuncRef, Function, Inst, InstructionData, Opcode, TrapCode, Type,
+    Value,
 };
 use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::InterpreterState;
@@ -123,6 +124,15 @@ pub fn accessed_type(func: &Function, inst: Inst) -> Type {
         Opcode::Uload16x4 | Opcode::Sload16x4 => I16X4,
         Opcode::Uload32x2 | Opcode::Sload32x2 => I32X2,
         _ => func.dfg.ctrl_typevar(inst),
+    }
+}
+
+/// The bits that an access moves, as they are on its other side.
+fn reordered(func: &Function, inst: Inst, bits: u128) -> u128 {
+    let flags = func.dfg.insts[inst].memflags_data(&func.dfg).expect("it is an access");
+    match flags.endianness(Endianness::Little) {
+        Endianness::Little => bits,
+        Endianness::Big => bits.swap_bytes() >> (128 - accessed_type(func, inst).bits()),
     }
 }
 
@@ -315,7 +325,8 @@ impl<'a> Machine<'a> {
             InstructionData::Load { arg, offset, .. } => {
                 let address = self.address(func, inst, arg, offset.into())?;
                 let accessed = accessed_type(func, inst);
-                let loaded = self.load(inst, address, accessed.bytes().into())?;
+                let loaded =
+                    reordered(func, inst, self.load(inst, address, accessed.bytes().into())?);
                 let wide = func.dfg.value_type(func.dfg.first_result(inst));
                 if accessed.is_vector() && accessed != wide {
                     let signed = matches!(op, Sload8x8 | Sload16x4 | Sload32x2);
@@ -330,7 +341,7 @@ impl<'a> Machine<'a> {
                 self.store(
                     address,
                     accessed_type(func, inst).bytes().into(),
-                    bits(self.get(value)),
+                    reordered(func, inst, bits(self.get(value))),
                 );
                 Ok(ControlFlow::Continue)
             }
@@ -348,10 +359,10 @@ impl<'a> Machine<'a> {
                 one(self.function_index(func, func_ref) as u128)
             }
             InstructionData::Call { func_ref, .. } => {
-                self.invoke(self.function_index(func, func_ref), args)
+                self.invoke(op, self.function_index(func, func_ref), args)
             }
             InstructionData::CallIndirect { .. } => {
-                self.invoke(bits(self.get(args[0])) as usize, &args[1..])
+                self.invoke(op, bits(self.get(args[0])) as usize, &args[1..])
             }
             // Cranelift's interpreter traps on the least value modulo -1, which CLIF defines as 0.
             _ if op == Srem && extend(bits(self.get(args[1])), ty.bits(), true) == -1 => one(0),
@@ -383,12 +394,18 @@ impl<'a> Machine<'a> {
         Ok(old)
     }
 
-    fn invoke(&mut self, callee: usize, args: &[Value]) -> Result<ControlFlow<'a>, Stop> {
+    fn invoke(
+        &mut self,
+        op: Opcode,
+        callee: usize,
+        args: &[Value],
+    ) -> Result<ControlFlow<'a>, Stop> {
         if callee == 0 || callee >= self.functions.len() {
             return undefined("it calls a wild address");
         }
         let results = self.call(callee, self.state.current_frame().get_all(args))?;
-        Ok(ControlFlow::Assign(results.into()))
+        let flow = if op.is_return() { ControlFlow::Return } else { ControlFlow::Assign };
+        Ok(flow(results.into()))
     }
 
     fn evaluate(&mut self, func: &'a Function, inst: Inst) -> Result<ControlFlow<'a>, Stop> {

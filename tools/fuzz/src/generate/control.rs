@@ -1,4 +1,4 @@
-//! Statements: branches, loops, calls and returns.
+//! Statements: branches, loops and returns.
 
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::{I8, I16, I32, I64};
@@ -6,20 +6,20 @@ use cranelift_codegen::ir::{
     Block, BlockArg, InstBuilder, JumpTableData, MemFlagsData, Opcode, Type, Value,
 };
 
+use super::Generator;
 use super::bounds::{Index, limits};
-use super::{Generator, import};
 
 /// Statements nest no deeper.
 const MAX_NESTING: u32 = 2;
 
-fn block_args(values: &[Value]) -> Vec<BlockArg> {
+pub(super) fn block_args(values: &[Value]) -> Vec<BlockArg> {
     values.iter().map(|&value| value.into()).collect()
 }
 
 impl Generator<'_> {
     pub(super) fn statement(&mut self) {
         let may_nest = self.depth < MAX_NESTING;
-        match self.rng.u32(..49) {
+        match self.rng.u32(..52) {
             0..=3 if may_nest => self.branch(),
             4..=7 if may_nest => self.counted_loop(),
             8 if may_nest => self.pressure(),
@@ -52,6 +52,7 @@ impl Generator<'_> {
             41 => self.atomic(),
             42..=45 => self.vector_statement(),
             46 => self.copy(),
+            47..=49 if may_nest => self.tangle(),
             _ => {
                 for _ in 0..self.rng.u32(1..=3) {
                     let value = self.expression();
@@ -62,7 +63,11 @@ impl Generator<'_> {
     }
 
     /// Generates code that does not dominate what follows. `end` closes its last block.
-    fn nested<T>(&mut self, body: impl FnOnce(&mut Self) -> T, end: impl FnOnce(&mut Self, T)) {
+    pub(super) fn nested<T>(
+        &mut self,
+        body: impl FnOnce(&mut Self) -> T,
+        end: impl FnOnce(&mut Self, T),
+    ) {
         let outer = self.scope.clone();
         self.scope.pending.clear();
         self.depth += 1;
@@ -73,13 +78,13 @@ impl Generator<'_> {
         self.scope = outer;
     }
 
-    fn show_pending(&mut self) {
+    pub(super) fn show_pending(&mut self) {
         for value in std::mem::take(&mut self.scope.pending) {
             self.show(value);
         }
     }
 
-    fn block(&mut self, types: &[Type]) -> (Block, Vec<Value>) {
+    pub(super) fn block(&mut self, types: &[Type]) -> (Block, Vec<Value>) {
         let block = self.b.create_block();
         if self.one_in(16) {
             self.b.set_cold_block(block);
@@ -89,6 +94,9 @@ impl Generator<'_> {
 
     /// Returns, with pending values as results where their types allow.
     pub(super) fn leave(&mut self) {
+        if self.rng.bool() && self.tail_call().is_some() {
+            return;
+        }
         let mut results = Vec::new();
         for result in self.b.func.signature.returns.clone() {
             let ty = result.value_type;
@@ -153,7 +161,7 @@ impl Generator<'_> {
     }
 
     /// Types for block parameters, each with the type that its edges mostly cast from.
-    fn carried_types(&mut self) -> Vec<(Type, Type)> {
+    pub(super) fn carried_types(&mut self) -> Vec<(Type, Type)> {
         let pair = |g: &mut Self| match g.any_type() {
             ty if ty.is_float() && g.rng.bool() => g.pick(&[(ty, ty.as_int()), (ty.as_int(), ty)]),
             ty if ty.is_float() => (ty, ty),
@@ -170,7 +178,7 @@ impl Generator<'_> {
         self.resize(value, ty, signed)
     }
 
-    fn edge_value(&mut self, (ty, source): (Type, Type), signed: bool) -> Value {
+    pub(super) fn edge_value(&mut self, (ty, source): (Type, Type), signed: bool) -> Value {
         match self.rng.u32(..8) {
             0 => self.edge_constant(ty),
             1 | 2 => self.loaded(ty),
@@ -184,7 +192,7 @@ impl Generator<'_> {
     }
 
     /// Uses a block parameter, mostly through a cast.
-    fn use_param(&mut self, param: Value, source: Type, signed: bool) {
+    pub(super) fn use_param(&mut self, param: Value, source: Type, signed: bool) {
         match self.rng.u32(..6) {
             0 => self.keep(param),
             1 if self.type_of(param).is_int() => {
@@ -388,7 +396,12 @@ impl Generator<'_> {
     }
 
     /// Uses the counter, which is first in `params`, and updates the carried values, which are last.
-    fn loop_body(&mut self, params: &mut [Value], carried: &[(Type, Type)], signed: bool) {
+    pub(super) fn loop_body(
+        &mut self,
+        params: &mut [Value],
+        carried: &[(Type, Type)],
+        signed: bool,
+    ) {
         use Opcode::*;
         let index = Index { signed: signed != self.one_in(5), ..self.near(params[0]) };
         self.scope.values.push(params[0]);
@@ -455,30 +468,5 @@ impl Generator<'_> {
             sum = self.binary(op, sum, wide);
         }
         self.keep(sum);
-    }
-
-    /// Calls the function's callee, if it has one.
-    pub(super) fn call(&mut self) {
-        let Some(callee) = self.callee else { return };
-        let mut args = vec![self.home];
-        for param in &callee.signature.params[1..] {
-            let ty = if self.one_in(3) { self.any_type() } else { param.value_type };
-            let value = if self.one_in(4) { self.edge_constant(ty) } else { self.known(ty) };
-            args.push(self.convert(value, param.value_type));
-        }
-        let colocated = self.rng.bool();
-        let target = import(self.b.func, callee, colocated);
-        let call = if self.one_in(4) {
-            let (address, signature) =
-                (self.b.ins().func_addr(I64, target), self.b.func.dfg.ext_funcs[target].signature);
-            self.b.ins().call_indirect(signature, address, &args)
-        } else {
-            self.b.ins().call(target, &args)
-        };
-        for result in self.b.inst_results(call).to_vec() {
-            if !self.one_in(4) {
-                self.keep(result);
-            }
-        }
     }
 }

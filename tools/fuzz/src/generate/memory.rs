@@ -1,9 +1,10 @@
 //! Addresses, and the loads and stores that use them.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
-    Inst, InstBuilder, MemFlags, MemFlagsData, Opcode, StackSlotData, StackSlotKind, Type, Value,
+    Endianness, Inst, InstBuilder, MemFlags, MemFlagsData, Opcode, StackSlotData, StackSlotKind,
+    Type, Value,
 };
 
 use super::bounds::Index;
@@ -150,6 +151,16 @@ impl Generator<'_> {
         self.b.func.dfg.mem_flags.insert_unchecked(flags)
     }
 
+    /// The flags, now and then made big-endian if an access of the type can be.
+    fn in_some_order(&mut self, flags: MemFlags, stored: Type) -> MemFlags {
+        let is_scalar = matches!(stored, I8 | I16 | I32 | I64 | F32 | F64);
+        if !self.mixes_byte_orders || !is_scalar || !self.one_in(3) {
+            return flags;
+        }
+        let table = &mut self.b.func.dfg.mem_flags;
+        table.insert_unchecked(table[flags].with_endianness(Endianness::Big))
+    }
+
     pub(super) fn note_access(&mut self, inst: Inst, place: Place) {
         self.pointers.extend(place.pointer.map(|pointer| (inst, pointer)));
     }
@@ -167,6 +178,7 @@ impl Generator<'_> {
             (_, true) => Sload32,
         };
         let flags = self.flags();
+        let flags = self.in_some_order(flags, stored);
         let (inst, dfg) = self.b.ins().Load(
             op,
             if op == Load { stored } else { ty },
@@ -190,7 +202,7 @@ impl Generator<'_> {
             I16 => Opcode::Istore16,
             _ => Opcode::Istore32,
         };
-        let ty = self.type_of(value);
+        let (ty, flags) = (self.type_of(value), self.in_some_order(flags, stored));
         let (inst, _) =
             self.b.ins().Store(op, ty, flags, place.offset.into(), value, place.address);
         self.note_access(inst, place);

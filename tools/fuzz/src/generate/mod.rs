@@ -9,10 +9,12 @@
 //!   they held in every call. So they are true, and often only just.
 
 mod bounds;
+mod calls;
 mod control;
 mod expression;
 mod memory;
 mod shapes;
+mod tangle;
 mod values;
 mod vectors;
 mod wide;
@@ -39,7 +41,13 @@ use memory::Place;
 pub use values::constant;
 
 /// The conventions that both targets have.
-const CONVENTIONS: &[CallConv] = &[CallConv::SystemV, CallConv::SystemV, CallConv::Fast];
+const CONVENTIONS: &[CallConv] = &[
+    CallConv::SystemV,
+    CallConv::SystemV,
+    CallConv::Fast,
+    CallConv::Tail,
+    CallConv::WindowsFastcall,
+];
 
 const TRIALS: usize = 8;
 const MAX_PARAMS: usize = 18;
@@ -80,6 +88,8 @@ struct Generator<'a> {
     pointers: HashMap<Inst, usize>,
     constants: Vec<i128>,
     callee: Option<&'a Function>,
+    /// Whether some of the accesses are big-endian.
+    mixes_byte_orders: bool,
     /// Where the next value is shown, from `home`.
     next_output: i32,
     /// How deep in statements and expressions the generator is.
@@ -128,7 +138,12 @@ pub fn case(rng: &mut Rng, name: &str, tally: &mut Tally) -> Result<Case> {
 }
 
 fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool) -> Draft {
-    let mut signature = Signature::new(CONVENTIONS[rng.usize(..CONVENTIONS.len())]);
+    let tail_callee = callee.filter(|callee| callee.signature.call_conv == CallConv::Tail);
+    let mut signature = Signature::new(match tail_callee {
+        Some(_) => CallConv::Tail,
+        None if !is_main && rng.u32(..8) == 0 => CallConv::PreserveAll,
+        None => CONVENTIONS[rng.usize(..CONVENTIONS.len())],
+    });
     signature.params.push(AbiParam::new(I64));
     let mut func = Function::with_name_signature(UserFuncName::testcase(name), signature);
     let mut context = FunctionBuilderContext::new();
@@ -137,6 +152,7 @@ fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool) ->
     let home = b.append_block_param(entry, I64);
     b.switch_to_block(entry);
     let mut g = Generator {
+        mixes_byte_orders: rng.u32(..12) == 0,
         rng,
         b,
         scope: Scope::default(),
@@ -149,11 +165,15 @@ fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool) ->
         next_output: if is_main { 0x400 } else { 0x3000 },
         depth: 0,
     };
-    let most_results = if g.one_in(12) { 10 } else { 2 };
-    for _ in 0..g.rng.usize(1..=most_results) {
-        let ty = g.any_type();
-        let result = g.abi_param(ty);
-        g.b.func.signature.returns.push(result);
+    if let Some(callee) = tail_callee {
+        g.b.func.signature.returns.clone_from(&callee.signature.returns);
+    } else if g.b.func.signature.call_conv != CallConv::PreserveAll {
+        let most_results = if g.one_in(12) { 10 } else { 2 };
+        for _ in 0..g.rng.usize(1..=most_results) {
+            let ty = g.any_type();
+            let result = g.abi_param(ty);
+            g.b.func.signature.returns.push(result);
+        }
     }
     if !is_main {
         // A caller could not aim a pointer, so all the parameters are made now.
