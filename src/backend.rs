@@ -139,6 +139,7 @@ impl Backend {
         options.pass(Pass::FreeExtends, &mut code, &mut log, machine::drop_free_extends);
         options.pass(Pass::Refine, &mut code, &mut log, |code, _| target.refine(code));
         options.pass(Pass::Flags, &mut code, &mut log, |code, _| machine::reuse_flags(code));
+        options.pass(Pass::Repeats, &mut code, &mut log, |code, _| machine::drop_repeats(code));
         options.pass(Pass::Constants, &mut code, &mut log, |code, _| {
             machine::hoist_constants(target, code)
         });
@@ -148,6 +149,10 @@ impl Backend {
         // Editing allocated code would void what is known of labelled values.
         if code.locations.is_empty() {
             options.pass(Pass::Spills, &mut code, &mut log, |code, _| machine::tidy_spills(code));
+            options.pass(Pass::Copies, &mut code, &mut log, |code, _| {
+                machine::tidy_copies(code);
+                machine::merge_twins(code);
+            });
             options.pass(Pass::Polish, &mut code, &mut log, |code, _| target.polish(code));
         }
         let frame = Frame::new(target, isa.flags(), &ctx.func, &code)?;

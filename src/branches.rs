@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use crate::clif::{Node, Order, is_word};
 use crate::report::Log;
+use crate::switches;
 
 /// How many instructions the two arms of a branch may have together, and how many selects may
 /// replace it.
@@ -32,6 +33,12 @@ pub(crate) fn simplify(ctx: &mut Context, order: &Order, log: &mut Log) -> bool 
         }
         let func = &mut ctx.func;
         let branch = func.layout.last_inst(block).expect("a block has a terminator");
+        if let InstructionData::BranchTable { arg, table, .. } = func.dfg.insts[branch]
+            && switches::to_comparisons(func, branch, arg, table).is_some()
+        {
+            log.fired("fold_table_to_comparisons", branch);
+            changed = true;
+        }
         let InstructionData::Brif { arg, blocks, .. } = func.dfg.insts[branch] else { continue };
         if let Node::Int { value } = Node::of_value(&func.dfg, arg) {
             let destination = blocks[usize::from(value == 0)];

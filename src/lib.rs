@@ -35,6 +35,7 @@ mod passes;
 mod report;
 mod schedule;
 mod support;
+mod switches;
 mod tidy;
 #[cfg(feature = "object")]
 mod unwind;

@@ -119,7 +119,8 @@ passes! {
     Trim = "trim",
     /// Orders instructions so that fewer values are alive at once.
     Schedule = "schedule",
-    /// Removes decided branches, and turns short ones in loops into selects.
+    /// Removes decided branches, turns short ones in loops into selects, and small tables into
+    /// comparisons.
     Branches = "branches",
     /// Drops the extends of registers that are extended already. This and the later passes work on
     /// machine code.
@@ -128,12 +129,17 @@ passes! {
     Refine = "refine",
     /// Drops the comparisons whose answer the flags still hold.
     Flags = "flags",
+    /// Drops a cheap instruction that repeats one of shortly before.
+    Repeats = "repeats",
     /// Makes the constants of a loop before it.
     Constants = "constants",
     /// Allocates registers in one walk over the code. Without it, regalloc2 takes every function.
     Scan = "scan",
     /// Drops needless spills and reloads.
     Spills = "spills",
+    /// Makes values in the registers that they would be copied to, and keeps one of the blocks that
+    /// make the same copies.
+    Copies = "copies",
     /// The target's own improvements after register allocation.
     Polish = "polish",
 }

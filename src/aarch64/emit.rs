@@ -6,12 +6,15 @@ use cranelift_codegen::binemit::Reloc;
 use super::abi::{PINNED, SCRATCH, SP, ZR};
 use super::encode::{self, Offset, Transfer};
 use super::inst::{Inst, Operand};
-use super::opcode::{AluOp, Cc};
+use super::opcode::{AluOp, Cc, Shift};
 use super::span::Span;
 use super::{AArch64, immediate};
 use crate::address::Index;
 use crate::clif::Extension;
-use crate::machine::{Assembly, Base, Frame, Label, Memory, Op, Reg, Size, Symbol};
+use crate::machine::{Assembly, Base, Frame, Memory, Op, Reg, Size, Symbol, Table};
+
+/// A constant that takes more instructions than this is shorter as a load and its eight bytes.
+const MAX_STEPS: usize = 3;
 
 pub(super) struct Emitter<'a>(pub &'a mut Assembly<Span>);
 
@@ -32,6 +35,10 @@ impl Emitter<'_> {
     pub fn op(&mut self, target: &AArch64, frame: &Frame, op: &Op<AArch64>) {
         match *op {
             Op::Target(inst) => self.expand(frame, inst),
+            Op::Constant { dst, value } if immediate::steps(value).len() > MAX_STEPS => {
+                let label = self.0.constant((value as u64).into(), 8);
+                self.0.span(Span::Literal(Size::S64, dst), label);
+            }
             Op::Constant { dst, value } => self.constant(dst, value),
             Op::Move { dst, src } => self.word(encode::copy(dst, src)),
             Op::Extend { dst, src, ext, from } => self.inst(extend(dst, src, ext, from)),
@@ -174,11 +181,13 @@ impl Emitter<'_> {
         }
     }
 
-    pub fn table(&mut self, table: Label, index: Reg, [base, entry]: [Reg; 2]) {
-        let at = Offset::Index(Index { source: index, ext: Extension::None, shift: 2 });
-        self.0.span(Span::Address(base), table);
-        self.fitting(encode::access(Transfer::LoadSigned, Size::S32, entry, base, at));
-        self.inst(Inst::alu(AluOp::Add, Size::S64, base, base, Operand::plain(entry)));
+    pub fn table(&mut self, table: Table, index: Reg, [base, entry]: [Reg; 2]) {
+        let shift = table.size.log2_bytes();
+        let at = Offset::Index(Index { source: index, ext: Extension::None, shift });
+        self.0.span(Span::Address(base), table.start);
+        self.fitting(encode::access(Transfer::LoadSigned, table.size, entry, base, at));
+        let distance = Operand::Shifted { reg: entry, shift: Shift::Lsl, amount: table.shift };
+        self.inst(Inst::alu(AluOp::Add, Size::S64, base, base, distance));
         self.word(encode::jump_to(base));
     }
 }

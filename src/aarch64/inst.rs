@@ -197,6 +197,20 @@ impl Instruction for Inst {
         }
     }
 
+    fn as_sum(&self) -> Option<(Reg, Self)> {
+        match *self {
+            Self::Alu {
+                op: op @ (AluOp::Add | AluOp::Sub),
+                size,
+                sets_flags: false,
+                dst,
+                a,
+                b,
+            } => Some((dst, Self::alu(op, size, ZR, a, b))),
+            _ => None,
+        }
+    }
+
     fn effects(&self) -> Effects {
         let sets_flags =
             |only_compares| Effects { writes_flags: true, only_compares, ..Effects::default() };

@@ -28,7 +28,8 @@ use target_lexicon::OperatingSystem;
 
 use crate::address::Shape;
 use crate::machine::{
-    Assembly, Code, Convention, Frame, Label, Op, Reg, Size, TailCall, Target, lower_by_rules,
+    Assembly, Code, Convention, Frame, Label, Op, Reg, Size, Table, TailCall, Target,
+    lower_by_rules,
 };
 use emit::Emitter;
 use inst::{Cond, Inst};
@@ -148,7 +149,7 @@ impl Target for AArch64 {
         asm.span(Span::Branch(cond), to);
     }
 
-    fn emit_table(&self, asm: &mut Assembly<Span>, table: Label, index: Reg, temps: [Reg; 2]) {
+    fn emit_table(&self, asm: &mut Assembly<Span>, table: Table, index: Reg, temps: [Reg; 2]) {
         if self.protection.csdb_in_tables {
             Emitter(asm).word(protection::CSDB);
         }

@@ -6,7 +6,7 @@
 
 use super::inst::Inst;
 use super::{AArch64, immediate};
-use crate::machine::{Area, Base, Code, Marker, Memory, Op, Reg, Size};
+use crate::machine::{Code, Marker, Memory, Op, Reg, Size};
 
 /// How many instructions apart the two may be. It bounds the work, and how much longer a register
 /// lives.
@@ -48,9 +48,9 @@ pub(super) fn pair_spills(code: &mut Code<AArch64>) {
     }
     for block in &mut code.blocks {
         block.insts.dedup_by(|late, early| {
-            let pair = Single::of(&early.op).zip(Single::of(&late.op)).and_then(|(a, b)| {
-                a.join(b).filter(|_| a.mem.base == Base::Frame(Area::Spills) && a.reg != b.reg)
-            });
+            let pair = Single::of(&early.op)
+                .zip(Single::of(&late.op))
+                .and_then(|(a, b)| a.join(b).filter(|_| a.mem.is_spill() && a.reg != b.reg));
             pair.map(|pair| early.op = Op::Target(pair)).is_some()
         });
     }

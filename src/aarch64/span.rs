@@ -20,6 +20,7 @@ pub(crate) enum Span {
 impl machine::Span for Span {
     /// The reach of a jump.
     const MAX_CODE_BYTES: u32 = 1 << 27;
+    const LOG2_ALIGNMENT: u8 = 2;
 
     fn len(self, long: bool) -> u32 {
         4 * match (self, long) {

@@ -10,7 +10,7 @@ use regalloc2::{
 use smallvec::SmallVec;
 
 use super::code::{Exit, Inst};
-use super::frequency::{estimate_frequencies, mark_cold};
+use super::frequency::{estimate_frequencies, mark_unlikely};
 use super::labels::{self, Request, Site};
 use super::{Area, Base, Code, Marker, Memory, Op, Reg, Role, Size, Target, scan};
 use crate::{Options, Pass};
@@ -31,7 +31,7 @@ pub(crate) fn allocate<T: Target>(
     if code.num_regs >= VReg::MAX {
         return Err(CodegenError::CodeTooLarge);
     }
-    mark_cold(&mut code.blocks);
+    mark_unlikely(&mut code.blocks);
     release_loop_results(code);
     let problem = Problem::of(code);
     let registers = target.registers(code.call_conv);

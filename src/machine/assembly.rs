@@ -10,6 +10,8 @@ use cranelift_codegen::packed_option::PackedOption;
 use cranelift_codegen::{CodegenError, MachDebugTagPos};
 use rustc_hash::FxHashMap;
 
+use super::Size;
+
 /// After this many rounds of lengthening, every span is made long, which keeps the work linear.
 const MAX_ROUNDS: usize = 12;
 
@@ -18,6 +20,9 @@ const MAX_ROUNDS: usize = 12;
 pub(crate) trait Span: Copy {
     /// The most bytes that a function may have. The long form reaches across all of them.
     const MAX_CODE_BYTES: u32;
+
+    /// Every instruction starts at a multiple of two to this power.
+    const LOG2_ALIGNMENT: u8;
 
     fn len(self, long: bool) -> u32;
 
@@ -31,6 +36,16 @@ pub(crate) trait Span: Copy {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Label(pub u32);
+
+/// A table after the code. Each entry is the signed distance from its start to a target.
+#[derive(Clone, Copy)]
+pub(crate) struct Table {
+    pub start: Label,
+    /// Of an entry: 16 or 32 bits.
+    pub size: Size,
+    /// An entry is to be shifted left by this much.
+    pub shift: u8,
+}
 
 /// Something that the embedder is told about a position in the code.
 pub(super) enum Record {
@@ -61,10 +76,9 @@ enum Gap<S> {
     Align(u32),
 }
 
-/// Four bytes that are to hold `to - from + addend`.
+/// Four bytes that are to hold `to - at + addend`.
 struct Difference {
     at: Position,
-    from: Position,
     to: Label,
     addend: i32,
 }
@@ -83,6 +97,7 @@ pub(crate) struct Assembly<S> {
     traps: Pool<(TrapCode, RelSourceLoc)>,
     constants: Pool<(u128, usize)>,
     tables: Pool<Vec<Label>>,
+    entry_size: Size,
 }
 
 /// Labelled things, each kept once, in the order of their first use.
@@ -122,8 +137,11 @@ pub(super) struct Assembled {
 }
 
 impl<S: Span> Assembly<S> {
+    /// The most code that tables with 16-bit entries reach across.
+    pub(super) const SHORT_TABLE_REACH: usize = 1 << (15 + S::LOG2_ALIGNMENT);
+
     /// The first labels are those of the blocks.
-    pub(super) fn new(blocks: usize, expected_bytes: usize) -> Self {
+    pub(super) fn new(blocks: usize, expected_bytes: usize, entry_size: Size) -> Self {
         Self {
             bytes: Vec::with_capacity(expected_bytes),
             gaps: Vec::new(),
@@ -135,6 +153,7 @@ impl<S: Span> Assembly<S> {
             traps: Pool::default(),
             constants: Pool::default(),
             tables: Pool::default(),
+            entry_size,
         }
     }
 
@@ -172,7 +191,7 @@ impl<S: Span> Assembly<S> {
     /// The next four bytes, which the caller puts, become the distance from their own start to the
     /// label, plus the addend and whatever they held.
     pub fn relative(&mut self, to: Label, addend: i32) {
-        self.differences.push(Difference { at: self.here(), from: self.here(), to, addend });
+        self.differences.push(Difference { at: self.here(), to, addend });
     }
 
     fn record(&mut self, record: Record) {
@@ -242,9 +261,9 @@ impl<S: Span> Assembly<S> {
         self.constants.label((value, len), &mut self.labels)
     }
 
-    /// A table after the code, of the 32-bit signed distances from its start to each target.
-    pub(super) fn jump_table(&mut self, targets: Vec<Label>) -> Label {
-        self.tables.label(targets, &mut self.labels)
+    pub(super) fn jump_table(&mut self, targets: Vec<Label>) -> Table {
+        let start = self.tables.label(targets, &mut self.labels);
+        Table { start, size: self.entry_size, shift: S::LOG2_ALIGNMENT }
     }
 
     /// Appends the traps, constants and tables, and resolves every label.
@@ -272,20 +291,17 @@ impl<S: Span> Assembly<S> {
         constants.sort_by_key(|&((_, len), _)| std::cmp::Reverse(len));
         match constants.first() {
             Some(&((_, longest), _)) => self.align(longest as u32),
-            None if !self.tables.entries.is_empty() => self.align(4),
+            None if !self.tables.entries.is_empty() => self.align(self.entry_size.bytes()),
             None => {}
         }
         for ((value, len), label) in constants {
             self.bind(label);
             self.put(&value.to_le_bytes()[..len]);
         }
-        for (targets, label) in std::mem::take(&mut self.tables.entries) {
-            self.bind(label);
-            let from = self.here();
-            for to in targets {
-                self.differences.push(Difference { at: self.here(), from, to, addend: 0 });
-                self.put(&[0; 4]);
-            }
+        for (targets, label) in &self.tables.entries {
+            self.labels[label.0 as usize] = self.here();
+            let len = targets.len() * self.entry_size.bytes() as usize;
+            self.bytes.resize(self.bytes.len() + len.next_multiple_of(1 << S::LOG2_ALIGNMENT), 0);
         }
     }
 
@@ -335,11 +351,19 @@ impl<S: Span> Assembly<S> {
         }
         bytes.extend_from_slice(&self.bytes[copied..]);
 
-        for Difference { at, from, to, addend } in self.differences {
+        for Difference { at, to, addend } in self.differences {
             let field = bytes[offset(at, shifts) as usize..].first_chunk_mut::<4>();
             let field = field.expect("four bytes follow a relative reference");
-            let distance = (i64::from(labels[to.0 as usize]) - offset(from, shifts)) as i32;
+            let distance = (i64::from(labels[to.0 as usize]) - offset(at, shifts)) as i32;
             *field = (i32::from_le_bytes(*field) + distance + addend).to_le_bytes();
+        }
+        let size = self.entry_size.bytes() as usize;
+        for (targets, label) in &self.tables.entries {
+            let start = labels[label.0 as usize];
+            for (entry, to) in bytes[start as usize..].chunks_exact_mut(size).zip(targets) {
+                let distance = labels[to.0 as usize] as i32 - start as i32;
+                entry.copy_from_slice(&(distance >> S::LOG2_ALIGNMENT).to_le_bytes()[..size]);
+            }
         }
         let records = self.records.into_iter().map(|(at, r)| (offset(at, shifts) as u32, r));
         Assembled { bytes, records: records.collect(), labels, alignment: self.alignment }

@@ -46,6 +46,8 @@ pub(crate) struct Block<T: Target> {
     /// How many loops contain the block.
     pub depth: u8,
     pub cold: bool,
+    /// Whether only a few instructions, and no branch, lie between its start and a return.
+    pub returns_at_once: bool,
     /// The loop whose header this is.
     pub heads: Option<Loop>,
 }

@@ -8,10 +8,12 @@ use cranelift_codegen::{CodegenError, CompiledCode};
 use super::buffer::package;
 use super::code::{Block, Exit};
 use super::labels;
-use super::{Assembly, Code, Condition, Frame, Label, Marker, Op, Target};
+use super::{Assembly, Code, Condition, Frame, Label, Marker, Op, Size, Target};
 
 /// The most that `bb_padding_log2_minus_one`, a setting for testing long branches, adds in all.
 const MAX_PADDING_BYTES: usize = 64 << 20;
+/// The length of an instruction, as a guess.
+const USUAL_BYTES: usize = 4;
 
 pub(crate) fn emit<T: Target>(
     target: &T,
@@ -20,6 +22,30 @@ pub(crate) fn emit<T: Target>(
     code: &Code<T>,
     frame: &Frame,
     layout: &[u32],
+) -> Result<CompiledCode, CodegenError> {
+    let emit = |entry_size| emit_with(target, isa, func, code, frame, layout, entry_size);
+    // How long the code is shows only once it is emitted, so a doubtful case may be emitted twice.
+    let reach = Assembly::<T::Span>::SHORT_TABLE_REACH;
+    let blocks = || layout.iter().map(|&index| &code.blocks[index as usize]);
+    if blocks().any(|block| matches!(block.exit, Exit::Table { .. }))
+        && blocks().map(|block| USUAL_BYTES * (block.insts.len() + 1)).sum::<usize>() <= reach
+        && let short = emit(Size::S16)?
+        && short.code_buffer().len() <= reach
+    {
+        return Ok(short);
+    }
+    emit(Size::S32)
+}
+
+/// `entry_size` is that of the jump tables.
+fn emit_with<T: Target>(
+    target: &T,
+    isa: &dyn TargetIsa,
+    func: &Function,
+    code: &Code<T>,
+    frame: &Frame,
+    layout: &[u32],
+    entry_size: Size,
 ) -> Result<CompiledCode, CodegenError> {
     let loc = |origin: PackedOption<ir::Inst>| {
         origin.expand().map_or(RelSourceLoc::default(), |inst| func.srclocs[inst])
@@ -34,7 +60,7 @@ pub(crate) fn emit<T: Target>(
         block.succs.iter().for_each(|&succ| is_table_target[succ as usize] = true);
     }
 
-    let mut asm = Assembly::new(code.blocks.len(), 4 * code.num_regs);
+    let mut asm = Assembly::new(code.blocks.len(), USUAL_BYTES * code.num_regs, entry_size);
     // With labelled values to describe, the start of each instruction and the end of its block.
     let mut boundaries =
         vec![Vec::new(); if code.locations.is_empty() { 0 } else { code.blocks.len() }];

@@ -1,21 +1,33 @@
 //! A guess at how often each block runs, from its loops and from which blocks are cold.
 
-use super::Target;
 use super::code::{Block, Exit};
+use super::{Op, Target};
 
 /// How often a loop is taken to repeat.
 const TRIPS: f32 = 8.0;
 /// The chance of an edge to a cold block, against 1 for an ordinary edge.
 const COLD_ODDS: f32 = 1.0 / 1024.0;
+/// The same for one that returns at once. Such returns mostly turn away errors and trivial cases.
+const EARLY_RETURN_ODDS: f32 = 0.3;
+/// The most instructions in each block on the way to such a return.
+const MAX_AT_ONCE: usize = 4;
 
-/// A block that ends in a trap is cold, and so is one that leads only to cold blocks.
-pub(super) fn mark_cold<T: Target>(blocks: &mut [Block<T>]) {
+/// Marks the blocks that return at once, and the cold ones: a block that ends in a trap is cold, and
+/// so is one that leads only to cold blocks.
+pub(super) fn mark_unlikely<T: Target>(blocks: &mut [Block<T>]) {
     for index in (1..blocks.len()).rev() {
         let block = &blocks[index];
         let doomed = match block.exit {
             Exit::Return(_) | Exit::TailCall(_) => false,
             _ => block.succs.iter().all(|&succ| blocks[succ as usize].cold),
         };
+        blocks[index].returns_at_once = block.insts.len() <= MAX_AT_ONCE
+            && !block.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))
+            && match block.exit {
+                Exit::Return(_) => true,
+                Exit::Jump(_) => blocks[block.succs[0] as usize].returns_at_once,
+                _ => false,
+            };
         blocks[index].cold |= doomed;
     }
     blocks[0].cold = false;
@@ -29,6 +41,7 @@ pub(super) fn shares<T: Target>(
     let odds = block.succs.iter().map(|&succ| match &blocks[succ as usize] {
         succ if succ.cold => COLD_ODDS,
         succ if succ.depth < block.depth => 1.0 / (TRIPS - 1.0),
+        succ if succ.returns_at_once => EARLY_RETURN_ODDS,
         _ => 1.0,
     });
     let total: f32 = odds.clone().sum();

@@ -75,6 +75,11 @@ impl Memory {
         Self { base, index: None, disp, size, trap: None }
     }
 
+    /// Whether it is a slot of the register allocator's.
+    pub fn is_spill(self) -> bool {
+        self.base == Base::Frame(Area::Spills)
+    }
+
     pub fn operands(&mut self, visitor: &mut impl Visitor) {
         if let Base::Reg(base) = &mut self.base {
             visitor.read(base);

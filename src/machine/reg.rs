@@ -79,6 +79,11 @@ impl Role {
     pub fn is_read(self) -> bool {
         matches!(self, Self::Read | Self::ReadFrom(_))
     }
+
+    /// Whether only one register will do.
+    pub fn is_fixed(self) -> bool {
+        matches!(self, Self::ReadFrom(_) | Self::WriteTo(_) | Self::WriteEarlyTo(_))
+    }
 }
 
 /// Sees each register of an instruction, always in the same order, and may replace it.

@@ -8,7 +8,7 @@ mod tests;
 
 use regalloc2::{PRegSet, RegClass};
 
-use super::{Area, Base, Code, Memory, Op, Reg, Role, Size, Target};
+use super::{Code, Memory, Op, Reg, Role, Size, Target};
 
 /// How often what holds at the head of a loop may be weakened before the pass gives up.
 const MAX_ROUNDS: usize = 6;
@@ -74,7 +74,7 @@ fn place(reg: Reg) -> usize {
 }
 
 fn slot(mem: Memory) -> Option<u16> {
-    (mem.base == Base::Frame(Area::Spills)).then(|| (mem.disp / 8) as u16 + 1)
+    mem.is_spill().then(|| (mem.disp / 8) as u16 + 1)
 }
 
 impl Copies {

@@ -8,8 +8,8 @@ use cranelift_codegen::settings::TlsModel;
 use regalloc2::{MachineEnv, PReg, PRegSet};
 
 use super::{
-    Assembly, Code, Convention, Frame, Label, Limb, Lowering, Op, Pair, Reg, Size, Span, TailCall,
-    Upper, Visitor,
+    Assembly, Code, Convention, Frame, Label, Limb, Lowering, Op, Pair, Reg, Size, Span, Table,
+    TailCall, Upper, Visitor,
 };
 use crate::address::{Index, Shape};
 use crate::clif::Extension;
@@ -102,7 +102,7 @@ pub(crate) trait Target: Sized + Clone + Debug {
     fn emit_branch(&self, asm: &mut Assembly<Self::Span>, cond: Self::Cond, to: Label);
 
     /// Jumps through entry `index` of an [`Assembly::jump_table`].
-    fn emit_table(&self, asm: &mut Assembly<Self::Span>, table: Label, index: Reg, temps: [Reg; 2]);
+    fn emit_table(&self, asm: &mut Assembly<Self::Span>, table: Table, index: Reg, temps: [Reg; 2]);
 
     /// The instruction that raises a trap. The caller records the code.
     fn emit_trap(&self, asm: &mut Assembly<Self::Span>);
@@ -116,6 +116,10 @@ pub(crate) trait Instruction: Copy + Debug + PartialEq {
     /// The register that the instruction sets to a constant, and the bits that matter, if it does
     /// nothing else.
     fn constant(&self) -> Option<(Reg, u128)>;
+
+    /// If the instruction only adds registers and constants: its result, and itself with the same
+    /// placeholder for that as any other.
+    fn as_sum(&self) -> Option<(Reg, Self)>;
 
     /// The integer register that the instruction writes and what its upper bits then are, given
     /// the same for its operands. More known of them must never mean less known of the result.

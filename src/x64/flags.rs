@@ -2,7 +2,7 @@
 //!
 //! This runs before flags are shared, so a comparison has one reader, directly after it.
 
-use super::inst::{AluOp, Inst, Operand, ShiftOp};
+use super::inst::{AluOp, Inst, Operand, ScanOp, ShiftOp};
 use super::{Cond, X64};
 use crate::machine::{self, Base, Code, Condition, Exit, Memory, Op, Reg, Size};
 
@@ -104,6 +104,12 @@ fn read_instead(source: &mut Op<X64>, reg: Reg, size: Size, cond: &mut Cond) -> 
             AluOp::And | AluOp::Or | AluOp::Xor => Meaning::Logical,
             AluOp::Add | AluOp::Adc | AluOp::Sub | AluOp::Sbb => Meaning::Arithmetic,
         },
+        Inst::Scan { op: ScanOp::Blsr | ScanOp::Blsi, size: written, dst, .. }
+        | Inst::AndNot { size: written, dst, .. }
+            if (dst, written) == (reg, size) =>
+        {
+            Meaning::Arithmetic
+        }
         // A shift by nothing leaves the flags as they were.
         Inst::Shift {
             op: ShiftOp::Shl | ShiftOp::Shr | ShiftOp::Sar,

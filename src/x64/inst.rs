@@ -242,6 +242,11 @@ impl Instruction for Inst {
         }
     }
 
+    fn as_sum(&self) -> Option<(Reg, Self)> {
+        let Self::Lea { size, dst, mem } = *self else { return None };
+        Some((dst, Self::Lea { size, dst: Reg::physical(RAX), mem }))
+    }
+
     fn effects(&self) -> Effects {
         let (writes_flags, accesses_memory) = match *self {
             Self::Wide(_) => (true, false),

@@ -20,7 +20,8 @@ use regalloc2::{MachineEnv, PReg, PRegSet};
 use crate::address::Shape;
 use crate::clif::Extension;
 use crate::machine::{
-    Assembly, Code, Convention, Frame, Label, Op, Reg, Size, TailCall, Target, lower_by_rules,
+    Assembly, Code, Convention, Frame, Label, Op, Reg, Size, Table, TailCall, Target,
+    lower_by_rules,
 };
 use cond::Cond;
 use encode::{Encoder, Jump};
@@ -183,7 +184,7 @@ impl Target for X64 {
         Encoder::new(self, asm, None).branch(cond, to);
     }
 
-    fn emit_table(&self, asm: &mut Assembly<Jump>, table: Label, index: Reg, temps: [Reg; 2]) {
+    fn emit_table(&self, asm: &mut Assembly<Jump>, table: Table, index: Reg, temps: [Reg; 2]) {
         Encoder::new(self, asm, None).jump_through(table, index, temps);
     }
 

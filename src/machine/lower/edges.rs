@@ -141,6 +141,7 @@ fn empty_block<T: Target>(depth: u8, cold: bool) -> Block<T> {
         succs: SmallVec::new(),
         depth,
         cold,
+        returns_at_once: false,
         heads: None,
     }
 }

@@ -12,6 +12,8 @@ use super::{Scan, Var};
 
 /// How many registers a loop leaves for the values that live within one trip, if it has that many.
 const MOST_RESERVED: u32 = 5;
+/// The chance that what starts a block in a loop is still in its register at the end of the trip.
+const GOES_ROUND: f32 = 0.6;
 
 /// A variable that could start the block in a register.
 #[derive(Clone, Copy)]
@@ -24,10 +26,41 @@ pub(super) struct Candidate {
     held: Option<Held>,
 }
 
+/// What the header of a loop starts with, and each trip must therefore end with.
+pub(super) struct Plan {
+    header: usize,
+    end: usize,
+    registers: u64,
+    /// The web in each of those.
+    webs: [Var; 64],
+}
+
 impl<F: Function> Scan<'_, F> {
+    /// The registers in the plan of the innermost loop.
+    pub(super) fn planned(&self) -> u64 {
+        self.loops.last().map_or(0, |plan| plan.registers)
+    }
+
+    /// The register that this plan has for the variable's web.
+    pub(super) fn planned_home(&self, var: Var) -> Option<Place> {
+        let plan = self.loops.last()?;
+        self.webs.home(var).filter(|&home| plan.webs[home] == self.webs.leader(var))
+    }
+
+    /// Goes back to the plan of the loop around those that have ended.
+    fn leave_loops(&mut self, block: usize) {
+        let depth = self.loops.len();
+        while self.loops.pop_if(|plan| plan.end < block).is_some() {}
+        if let Some(plan) = self.loops.last().filter(|_| self.loops.len() < depth) {
+            for held in self.entries.get(plan.header) {
+                self.webs.set_home(held.var, held.place.into());
+            }
+        }
+    }
+
     pub(super) fn enter(&mut self, block: Block) {
         let index = block.index();
-        while self.loops.pop_if(|(end, _)| *end < index).is_some() {}
+        self.leave_loops(index);
         self.state.occupied = 0;
         let preds = self.func.block_preds(block);
         let fullness =
@@ -109,10 +142,15 @@ impl<F: Function> Scan<'_, F> {
     fn plan_join(&mut self, block: Block, candidates: &[Candidate]) {
         let preds = self.func.block_preds(block);
         let total: f32 = preds.iter().map(|pred| self.frequencies[pred.index()]).sum();
-        let mut homeless = SmallVec::<[(Candidate, bool); 8]>::new();
-        // A variable that lives on has the first claim to its register.
+        let mut claims = SmallVec::<[(f32, Option<Place>, Candidate, bool); 16]>::new();
+        // Among equal claims to a register, that of a variable which lives on comes first.
         for &candidate in candidates.iter().rev() {
             let (mut missing, mut is_clean) = (0.0, true);
+            let mut votes = Votes::default();
+            let becomes = self.live.vars[candidate.var as usize].becomes;
+            if let Some(home) = self.planned_home(candidate.var).or(self.planned_home(becomes)) {
+                votes.cast(home, total * GOES_ROUND);
+            }
             for &pred in preds {
                 let source = candidate
                     .position
@@ -124,8 +162,11 @@ impl<F: Function> Scan<'_, F> {
                     self.exits.find(pred.index(), source)
                 };
                 is_clean &= shares_slot && held.is_none_or(|held| held.is_clean);
-                if held.is_none() && shares_slot {
-                    missing += self.frequencies[pred.index()];
+                let weight = self.frequencies[pred.index()];
+                match held {
+                    Some(held) => votes.cast(held.place.into(), weight),
+                    None if shares_slot => missing += weight,
+                    None => {}
                 }
             }
             let survives_calls =
@@ -135,14 +176,15 @@ impl<F: Function> Scan<'_, F> {
             if missing > 0.0 && (missing > total * 0.55 || candidate.distance >= horizon) {
                 continue;
             }
-            match candidate.held.map(|held| usize::from(held.place)) {
-                Some(place) if self.state.occupied >> place & 1 == 0 => {
-                    self.seat(candidate, place, is_clean)
-                }
-                _ => homeless.push((candidate, is_clean)),
-            }
+            let (place, weight) = votes.winner().unzip();
+            claims.push((weight.unwrap_or(0.0), place, candidate, is_clean));
         }
-        for &(candidate, is_clean) in &homeless {
+        claims.sort_by(|a, b| b.0.total_cmp(&a.0));
+        claims.retain(|&mut (_, place, candidate, is_clean)| {
+            let place = place.filter(|place| self.state.occupied >> place & 1 == 0);
+            place.map(|place| self.seat(candidate, place, is_clean)).is_none()
+        });
+        for &(_, _, candidate, is_clean) in &claims {
             if let Some(place) = self.choose_free(candidate.var, !0) {
                 self.seat(candidate, place, is_clean);
             }
@@ -212,7 +254,12 @@ impl<F: Function> Scan<'_, F> {
             self.seat_all(&chosen);
         }
 
-        self.loops.push((end, self.state.occupied));
+        let mut webs = [Var::MAX; 64];
+        for place in places(self.state.occupied) {
+            webs[place] = self.webs.leader(self.state.held(place).var);
+            self.webs.set_home(webs[place], place);
+        }
+        self.loops.push(Plan { header: header.index(), end, registers: self.state.occupied, webs });
     }
 
     /// Seats each in one of the registers that it allows: where it is, if that can be.
@@ -247,6 +294,23 @@ impl<F: Function> Scan<'_, F> {
 
     fn seat(&mut self, candidate: Candidate, place: Place, is_clean: bool) {
         self.occupy(place, candidate.var, is_clean, candidate.distance);
+    }
+}
+
+/// How many copies a variable is spared by starting a block in each register.
+#[derive(Default)]
+struct Votes(SmallVec<[(Place, f32); 4]>);
+
+impl Votes {
+    fn cast(&mut self, place: Place, weight: f32) {
+        match self.0.iter_mut().find(|(other, _)| *other == place) {
+            Some((_, sum)) => *sum += weight,
+            None => self.0.push((place, weight)),
+        }
+    }
+
+    fn winner(&self) -> Option<(Place, f32)> {
+        self.0.iter().copied().max_by(|a, b| a.1.total_cmp(&b.1))
     }
 }
 

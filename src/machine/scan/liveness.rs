@@ -16,6 +16,8 @@ pub(super) const ELSEWHERE: u32 = 1 << 16;
 const FURTHEST: u32 = 1 << 30;
 /// An edge that takes less than this share of its block's executions is seldom taken.
 const RARE: f32 = 1.0 / 256.0;
+/// What the bytes of an instruction count for, against 1 for running it once in each call.
+const SIZE_WEIGHT: f32 = 0.1;
 
 /// Bounds on the passes over the code, and on the live sets and the loops, measured in instructions
 /// of the function.
@@ -51,7 +53,7 @@ pub(super) struct VarFacts {
     pub class: u8,
     /// The register that some instruction wants it in before any call.
     pub wanted_in: Option<u8>,
-    /// The variable that is written over it in the end.
+    /// The variable that is written over it, or that it is passed to, in the end.
     pub becomes: Var,
     /// How often it is alive across a call.
     pub crossings: f32,
@@ -59,11 +61,20 @@ pub(super) struct VarFacts {
     defined_in: Block,
 }
 
+impl VarFacts {
+    fn anticipate(&mut self, next: Self) {
+        self.wanted_in = self.wanted_in.or(next.wanted_in);
+        self.crossings = self.crossings.max(next.crossings);
+    }
+}
+
 pub(super) struct Liveness {
     pub blocks: Vec<BlockFacts>,
     pub vars: Vec<VarFacts>,
     /// How many there are of each class.
     registers: [u32; 2],
+    /// For each class and count, how often a call is made with exactly so many variables alive.
+    pub crowds: [[f32; 32]; 2],
 }
 
 /// The variables alive at one point of a walk backwards.
@@ -92,6 +103,7 @@ impl Liveness {
             blocks: (0..func.num_blocks()).map(|_| BlockFacts::default()).collect(),
             vars: (0..func.num_vregs() as Var).map(fresh).collect(),
             registers: CLASSES.map(|class| (registers.all & class).count_ones()),
+            crowds: [[0.0; 32]; 2],
         };
         this.find_loops(func)?;
         let mut live = Live {
@@ -106,7 +118,7 @@ impl Liveness {
             for index in (0..func.num_blocks()).rev() {
                 if std::mem::take(&mut is_stale[index]) {
                     let before = this.blocks[index].summary();
-                    if round == 0 || this.blocks[index].calls > 0 {
+                    if round == 0 {
                         this.visit(func, frequencies, Block::new(index), &mut live);
                     } else {
                         this.revisit(func, frequencies, Block::new(index), &mut live);
@@ -121,10 +133,46 @@ impl Liveness {
                 room = room.checked_sub(this.blocks[index].live_in.len())?;
             }
             if is_stable {
+                if round > 0 {
+                    this.recount_crossings(func, frequencies, &mut live);
+                }
+                this.pass_wishes_back(func);
                 return Some(this);
             }
         }
         None
+    }
+
+    /// What crosses a call is known only once liveness has gone around the loops.
+    fn recount_crossings<F: Function>(&mut self, func: &F, frequencies: &[f32], live: &mut Live) {
+        self.crowds = [[0.0; 32]; 2];
+        self.vars.iter_mut().for_each(|facts| facts.crossings = 0.0);
+        for block in (0..func.num_blocks()).rev().map(Block::new) {
+            if self.blocks[block.index()].calls > 0 {
+                self.visit(func, frequencies, block, live);
+            }
+        }
+    }
+
+    /// A variable is best put where its next form will be wanted: the parameter that it is passed
+    /// to, or the result that is written over it.
+    fn pass_wishes_back<F: Function>(&mut self, func: &F) {
+        for block in (0..func.num_blocks()).rev().map(Block::new) {
+            let &[succ] = func.block_succs(block) else { continue };
+            let args = func.branch_blockparams(block, func.block_insns(block).last(), 0);
+            for (param, arg) in func.block_params(succ).iter().zip(args) {
+                let next = self.vars[param.vreg()];
+                let facts = &mut self.vars[arg.vreg()];
+                facts.anticipate(next);
+                if facts.becomes == var(*arg) {
+                    facts.becomes = if succ > block { next.becomes } else { var(*param) };
+                }
+            }
+        }
+        for index in 0..self.vars.len() {
+            let next = self.vars[self.vars[index].becomes as usize];
+            self.vars[index].anticipate(next);
+        }
     }
 
     fn find_loops<F: Function>(&mut self, func: &F) -> Option<()> {
@@ -215,10 +263,14 @@ impl Liveness {
             }
             if calls > 0 && func.inst_clobbers(inst) != PRegSet::empty() {
                 position = position.saturating_sub(ACROSS_CALL);
+                let weight = frequencies[block.index()] + SIZE_WEIGHT;
                 let fresh = &live.listed[std::mem::replace(&mut noted, live.listed.len())..];
                 for &var in fresh.iter().filter(|&&var| live.next[var as usize] != NEVER) {
                     let facts = &mut self.vars[var as usize];
-                    facts.crossings = facts.crossings.max(frequencies[block.index()]);
+                    facts.crossings = facts.crossings.max(weight);
+                }
+                for class in [0, 1] {
+                    self.crowds[class][live.count[class].min(31) as usize] += weight;
                 }
             }
             let after = live.count;
@@ -249,7 +301,8 @@ impl Liveness {
         block: Block,
         live: &mut Live,
     ) {
-        let length = func.block_insns(block).len() as u32;
+        let calls = self.blocks[block.index()].calls.min(1 << 16);
+        let length = func.block_insns(block).len() as u32 + calls * ACROSS_CALL;
         self.live_out(func, frequencies, block, |var, distance| {
             live.add(var, length + distance, &self.vars)
         });

@@ -46,6 +46,7 @@ pub(super) fn allocate<F: Function>(
         entries: Snapshots::new(func.num_blocks()),
         exits: Snapshots::new(func.num_blocks()),
         live: &live,
+        touched: registers.worth_saving(&live.crowds),
         registers,
         allocations: Vec::with_capacity(3 * func.num_insts()),
         weights: vec![0.0; func.num_vregs()],
@@ -53,7 +54,6 @@ pub(super) fn allocate<F: Function>(
         distances: vec![liveness::NEVER; func.num_vregs()],
         candidates: Vec::with_capacity(32),
         loops: Vec::new(),
-        touched: 0,
         point: ProgPoint::before(regalloc2::Inst::new(0)),
         frequency: 1.0,
         walked: 0,
@@ -81,9 +81,9 @@ struct Scan<'a, F> {
     /// The state in which each block begins and ends.
     entries: Snapshots,
     exits: Snapshots,
-    /// For each loop around the current block: its last block, and the registers of its header.
-    loops: Vec<(usize, u64)>,
-    /// The registers used so far. One that the callee saves costs something only the first time.
+    /// The loops around the current block, innermost last.
+    loops: Vec<entry::Plan>,
+    /// The registers used so far, or bound to be. One that the callee saves costs something only the first time.
     touched: u64,
 
     allocations: Vec<Allocation>,

@@ -47,6 +47,18 @@ impl Registers {
         let saved = union(env.non_preferred_regs_by_class);
         Self { all: union(env.preferred_regs_by_class) | saved, saved }
     }
+
+    /// The saved registers that would spare a reload in each call of the function, or more.
+    pub fn worth_saving(&self, crowds: &[[f32; 32]; 2]) -> u64 {
+        let mut worthy = 0;
+        for (class, crowds) in CLASSES.into_iter().zip(crowds) {
+            for (place, rank) in places(self.saved & class).zip(1..) {
+                let spared: f32 = crowds.iter().skip(rank).sum();
+                worthy |= u64::from(spared >= 1.0) << place;
+            }
+        }
+        worthy
+    }
 }
 
 /// A variable in a register.

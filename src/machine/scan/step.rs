@@ -376,8 +376,7 @@ impl<F: Function> Scan<'_, F> {
         let facts = self.live.vars[var as usize];
         let free =
             self.registers.all & CLASSES[usize::from(facts.class)] & allowed & !self.state.occupied;
-        let (saved, planned) =
-            (self.registers.saved, self.loops.last().map_or(0, |&(_, planned)| planned));
+        let (saved, planned) = (self.registers.saved, self.planned());
         let wished = self.wish(var).map_or(0, |place| 1 << place);
         let kind = match facts.crossings {
             WORTH_SAVING.. => saved,
@@ -401,12 +400,10 @@ impl<F: Function> Scan<'_, F> {
     fn choose_near(&mut self, var: Var, allowed: u64, near: u64) -> Option<Place> {
         let place = self.choose_free_near(var, allowed, near).or_else(|| {
             let class = CLASSES[usize::from(self.live.vars[var as usize].class)];
-            let planned = self.loops.last().map_or(0, |&(_, planned)| planned);
             // Evicting what needs no store, or what the next trip will not miss, is worth a little.
             let merit = |&place: &Place| {
                 let Self { state, .. } = &*self;
-                let returns = planned >> place & 1 != 0
-                    && self.webs.home(state.held(place).var) == Some(place);
+                let returns = self.planned_home(state.held(place).var) == Some(place);
                 let distance = u64::from(state.next_use[place]).saturating_sub(self.walked.into());
                 distance * (2 + (state.clean >> place & 1) + u64::from(!returns))
             };
@@ -421,8 +418,7 @@ impl<F: Function> Scan<'_, F> {
         self.state.put(place, var, is_clean, next_use);
         self.touched |= 1 << place;
         // Inside a loop, the register that its header chose remains the one to aim for.
-        let planned = self.loops.last().map_or(0, |&(_, planned)| planned);
-        if self.webs.home(var).is_none_or(|home| planned >> home & 1 == 0) {
+        if self.planned_home(var).is_none() {
             self.webs.set_home(var, place);
         }
     }

@@ -67,6 +67,7 @@ fn code(rng: &mut Rng) -> Code<AArch64> {
             succs: succs.into(),
             depth: 0,
             cold: false,
+            returns_at_once: false,
             heads: None,
         }
     };

@@ -3,7 +3,7 @@
 use cranelift_assembler_x64 as asm;
 
 use super::{Encoder, at, indexed};
-use crate::machine::{Label, Reg, Span};
+use crate::machine::{Label, Reg, Size, Span, Table};
 use crate::x64::Cond;
 
 pub(in crate::x64) const UD2: [u8; 2] = [0x0f, 0x0b];
@@ -18,6 +18,7 @@ impl Jump {
 
 impl Span for Jump {
     const MAX_CODE_BYTES: u32 = 1 << 30;
+    const LOG2_ALIGNMENT: u8 = 0;
 
     fn len(self, long: bool) -> u32 {
         match (long, self.0) {
@@ -81,10 +82,14 @@ impl Encoder<'_> {
         self.asm.bind(after);
     }
 
-    pub fn jump_through(&mut self, table: Label, index: Reg, temps: [Reg; 2]) {
+    pub fn jump_through(&mut self, table: Table, index: Reg, temps: [Reg; 2]) {
         let [start, to] = temps.map(Reg::encoding);
-        put!(self, leaq_rm(start, at(table)));
-        put!(self, movslq_rm(to, indexed(start, index.encoding(), 2, 0)));
+        put!(self, leaq_rm(start, at(table.start)));
+        let entry = indexed(start, index.encoding(), table.size.log2_bytes(), 0);
+        match table.size {
+            Size::S16 => put!(self, movswq_rm(to, entry)),
+            _ => put!(self, movslq_rm(to, entry)),
+        }
         put!(self, addq_rm(to, start));
         put!(self, jmpq_m(to));
     }

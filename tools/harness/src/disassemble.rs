@@ -133,23 +133,46 @@ struct Walk<'a> {
     items: BTreeMap<usize, Item>,
     labels: BTreeSet<usize>,
     /// Jump tables not yet read. They wait until all code that could bound them is known.
-    tables: Vec<usize>,
+    tables: Vec<Table>,
+}
+
+/// Signed distances from `start`, in units of `unit` bytes.
+#[derive(Clone, Copy)]
+struct Table {
+    start: usize,
+    entry_bytes: usize,
+    unit: isize,
+}
+
+impl Table {
+    /// Learns the form of the entries from an instruction on the way to the jump.
+    fn note(&mut self, text: &str) {
+        if text.starts_with("movswq") || text.starts_with("ldrsh") {
+            self.entry_bytes = 2;
+        } else if text.starts_with("add") && text.ends_with("lsl #2") {
+            self.unit = 4;
+        }
+    }
 }
 
 impl Walk<'_> {
     fn follow(&mut self, start: usize) {
         let mut pending = vec![start];
         while let Some(mut at) = pending.pop() {
-            let mut last_address = None;
+            let mut table = None::<Table>;
             while at < self.bytes.len() && !self.items.contains_key(&at) {
                 let item = self.decode(at);
                 let (kind, len) = (item.kind, item.len);
                 let target = item.reference.as_ref().map(|(target, _)| *target);
+                table.iter_mut().for_each(|table| table.note(&item.text));
                 self.items.insert(at, item);
                 self.labels.extend(target);
                 match kind {
-                    Kind::Address => last_address = target.or(last_address),
-                    Kind::Jump if target.is_none() => self.tables.extend(last_address),
+                    Kind::Address => {
+                        table =
+                            target.map(|start| Table { start, entry_bytes: 4, unit: 1 }).or(table);
+                    }
+                    Kind::Jump if target.is_none() => self.tables.extend(table),
                     Kind::Branch | Kind::Jump => pending.extend(target),
                     Kind::Data | Kind::Plain | Kind::Stop => {}
                 }
@@ -161,20 +184,25 @@ impl Walk<'_> {
         }
     }
 
-    /// Reads 32-bit offsets from the table's start, up to the next thing that has a label.
-    fn follow_table(&mut self, table: usize) {
+    /// Reads entries up to the next thing that has a label.
+    fn follow_table(&mut self, Table { start: table, entry_bytes: len, unit }: Table) {
         let mut at = table;
         while !self.items.contains_key(&at) && (at == table || !self.labels.contains(&at)) {
-            let target = self.word(at).and_then(|w| table.checked_add_signed(w as i32 as isize));
+            let entry = match self.bytes.get(at..at + len) {
+                Some(&[a, b]) => i16::from_le_bytes([a, b]).into(),
+                Some(&[a, b, c, d]) => i32::from_le_bytes([a, b, c, d]),
+                _ => break,
+            };
+            let target = table.checked_add_signed(entry as isize * unit);
             let Some(target) = target.filter(|&t| t != table && t < self.bytes.len()) else {
                 break;
             };
             let reference = Some((target, 7..7));
             self.items
-                .insert(at, Item { len: 4, text: ".entry ".into(), kind: Kind::Data, reference });
+                .insert(at, Item { len, text: ".entry ".into(), kind: Kind::Data, reference });
             self.labels.insert(target);
             self.follow(target);
-            at += 4;
+            at += len;
         }
     }
 

@@ -226,8 +226,12 @@ impl Generator<'_> {
             });
         }
         if is_table {
-            let index = match self.rng.u32(..4) {
-                0 => self.fresh(I32, vec![0, 1, 2, 3, 4, 5, -1]),
+            let index = match self.rng.u32(..5) {
+                0 => self.fresh(I32, vec![0, 1, 2, 3, 4, 5, 8, 11, -1]),
+                3 => {
+                    let (x, bias) = (self.fresh(I32, (-4..8).collect()), self.rng.i128(-3..=3));
+                    self.with_constant(Opcode::Iadd, x, bias)
+                }
                 1 => self.fresh(I64, vec![0, 1, 2, 1 << 32, (1 << 32) + 1, -1 << 32]),
                 2 => self.fresh(I8, vec![0, 1, 2, 3, -1]),
                 _ => {
@@ -237,7 +241,7 @@ impl Generator<'_> {
             };
             let index = self.convert(index, I32);
             let extra = Vec::from_iter(
-                (0..self.rng.usize(..5)).map(|_| &targets[self.rng.usize(..targets.len())]),
+                (0..self.rng.usize(..14)).map(|_| &targets[self.rng.usize(..targets.len())]),
             );
             let calls = Vec::from_iter(
                 targets

@@ -1,0 +1,109 @@
+//! Drops the copies of allocated code that nothing reads, and those that can be spared by making a
+//! value where it is wanted.
+//!
+//! An allocator that walks forwards picks a register before it knows all that will be asked of it.
+//! This walk goes backwards, and mends such picks within a block.
+
+use super::code::Inst;
+use super::live::{Regs, Touched, live_at_exits};
+use super::{Code, Op, Reg, Role, Target};
+
+/// How far above a copy its source may have been made.
+const MAX_DISTANCE: usize = 16;
+
+pub(crate) fn tidy_copies<T: Target>(code: &mut Code<T>) {
+    let allocated = Regs::from(code.written);
+    let at_exits = live_at_exits(&mut code.blocks);
+    let mut kept = Vec::new();
+    for (block, mut live) in code.blocks.iter_mut().zip(at_exits) {
+        while let Some(mut inst) = block.insts.pop() {
+            if copied_to(&inst.op).is_some_and(|dst| allocated.contains(dst) && !live.contains(dst))
+            {
+                continue;
+            }
+            if let Op::Move { dst, src } = inst.op
+                && allocated.contains(src)
+                && (dst == src || !live.contains(src))
+            {
+                if dst == src || rename(&mut block.insts, src, dst).is_some() {
+                    continue;
+                } else if let Some(value) = constant_in(&mut block.insts, src) {
+                    inst.op = Op::Constant { dst, value };
+                }
+            }
+            live = live.before(Touched::by(&mut inst.op));
+            kept.push(inst);
+        }
+        block.insts.extend(kept.drain(..).rev());
+    }
+}
+
+/// The register that the operation fills, if it has no other purpose.
+fn copied_to<T: Target>(op: &Op<T>) -> Option<Reg> {
+    match *op {
+        Op::Move { dst, .. } | Op::Constant { dst, .. } => Some(dst),
+        Op::Load { dst, mem, .. } if mem.is_spill() => Some(dst),
+        _ => None,
+    }
+}
+
+/// The instructions that are near enough, last first. No value is followed across a call.
+fn recent<T: Target>(insts: &mut [Inst<T>]) -> impl Iterator<Item = (usize, &mut Op<T>)> {
+    let ops = insts.iter_mut().map(|inst| &mut inst.op).enumerate().rev();
+    ops.take(MAX_DISTANCE).take_while(|(_, op)| !matches!(op, Op::Call(_)))
+}
+
+/// Has the value that the instructions leave in `from` made in `to` instead. That is sound if `to`
+/// is not in use meanwhile, and no instruction insists on `from`.
+fn rename<T: Target>(insts: &mut [Inst<T>], from: Reg, to: Reg) -> Option<()> {
+    let mut start = None;
+    for (at, op) in recent(insts) {
+        let (mut made, mut pinned, mut ordered) = (false, false, false);
+        op.operands(&mut |reg: &mut Reg, role| {
+            made |= *reg == from && matches!(role, Role::Write | Role::WriteEarly);
+            pinned |= *reg == from && role.is_fixed();
+            ordered |= !matches!(role, Role::Read | Role::Write);
+        });
+        let touched = Touched::by(op);
+        // The instruction that makes the value may be the last to read `to`, if it reads first.
+        if pinned || touched.written.contains(to) || touched.read.contains(to) && (!made || ordered)
+        {
+            return None;
+        } else if made {
+            start = Some(at);
+            break;
+        }
+    }
+    let start = start?;
+    for (at, inst) in insts.iter_mut().enumerate().skip(start) {
+        inst.op.operands(&mut |reg: &mut Reg, role: Role| {
+            if *reg == from && (at > start || !role.is_read()) {
+                *reg = to;
+            }
+        });
+    }
+    Some(())
+}
+
+/// The constant that the instructions leave in `reg`, if it may as well be made after them. Making
+/// a zero can change the flags, so none that were set since may be in use.
+fn constant_in<T: Target>(insts: &mut [Inst<T>], mut reg: Reg) -> Option<i64> {
+    let mut has_flags = false;
+    for (_, op) in recent(insts) {
+        match *op {
+            Op::Constant { dst, value } if dst == reg => {
+                return (value != 0 || !has_flags).then_some(value);
+            }
+            Op::Move { dst, src } if dst == reg => {
+                reg = src;
+                continue;
+            }
+            Op::Constant { .. } => {}
+            _ => has_flags |= op.effects().writes_flags,
+        }
+        if Touched::by(op).mentions(reg) {
+            break;
+        }
+    }
+    None
+}

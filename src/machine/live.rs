@@ -1,0 +1,99 @@
+//! Which physical registers hold something that may yet be read, in allocated code.
+
+use regalloc2::{PRegSet, RegClass};
+
+use super::code::{Block, Exit};
+use super::{Op, Reg, Role, Target, Visitor};
+
+/// How often liveness may be passed around loops before every register is taken to be alive.
+const MAX_ROUNDS: usize = 8;
+
+/// A set of physical registers.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Regs(u64);
+
+impl Regs {
+    const ALL: Self = Self(!0);
+
+    fn bit(reg: Reg) -> u64 {
+        1 << (reg.encoding() % 32 + if reg.class() == RegClass::Int { 0 } else { 32 })
+    }
+
+    pub fn contains(self, reg: Reg) -> bool {
+        self.0 & Self::bit(reg) != 0
+    }
+
+    fn add(&mut self, reg: Reg) {
+        self.0 |= Self::bit(reg);
+    }
+
+    /// What is alive before something, if these are alive after it.
+    pub fn before(self, touched: Touched) -> Self {
+        Self(self.0 & !touched.written.0 | touched.read.0)
+    }
+}
+
+impl From<PRegSet> for Regs {
+    fn from(set: PRegSet) -> Self {
+        Self(set.into_iter().fold(0, |bits, preg| bits | Self::bit(Reg::physical(preg))))
+    }
+}
+
+/// What an instruction or a block reads before it writes it, and what it writes. A call's clobbers
+/// are left out: nothing reads them afterwards.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Touched {
+    pub read: Regs,
+    pub written: Regs,
+}
+
+impl Touched {
+    pub fn by<T: Target>(op: &mut Op<T>) -> Self {
+        let mut touched = Self::default();
+        op.operands(&mut touched);
+        touched
+    }
+
+    fn by_exit<T: Target>(exit: &mut Exit<T>) -> Self {
+        let mut touched = Self::default();
+        exit.operands(&mut touched);
+        touched
+    }
+
+    pub fn mentions(self, reg: Reg) -> bool {
+        self.read.contains(reg) || self.written.contains(reg)
+    }
+
+    fn then(self, later: Self) -> Self {
+        Self { read: later.read.before(self), written: Regs(self.written.0 | later.written.0) }
+    }
+}
+
+impl Visitor for Touched {
+    fn visit(&mut self, reg: &mut Reg, role: Role) {
+        if role.is_read() { self.read.add(*reg) } else { self.written.add(*reg) }
+    }
+}
+
+/// For each block, the registers that are alive between its last instruction and its exit.
+pub(crate) fn live_at_exits<T: Target>(blocks: &mut [Block<T>]) -> Vec<Regs> {
+    let summarize = |block: &mut Block<T>| {
+        let insts = block.insts.iter_mut().map(|inst| Touched::by(&mut inst.op));
+        (insts.fold(Touched::default(), Touched::then), Touched::by_exit(&mut block.exit))
+    };
+    let summaries: Vec<_> = blocks.iter_mut().map(summarize).collect();
+    let mut at_exit = vec![Regs::default(); blocks.len()];
+    for _ in 0..MAX_ROUNDS {
+        let mut is_stable = true;
+        for (index, block) in blocks.iter().enumerate().rev() {
+            let on_entry = |&succ: &u32| at_exit[succ as usize].before(summaries[succ as usize].0);
+            let after = block.succs.iter().map(on_entry).fold(0, |all, regs| all | regs.0);
+            let live = Regs(after).before(summaries[index].1);
+            is_stable &= std::mem::replace(&mut at_exit[index], live) == live;
+        }
+        if is_stable {
+            return at_exit;
+        }
+    }
+    vec![Regs::ALL; blocks.len()]
+}
