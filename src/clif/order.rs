@@ -10,7 +10,7 @@ use super::table;
 
 pub(crate) struct Order {
     blocks: Vec<Block>,
-    nesting: SecondaryMap<Block, Nesting>,
+    standings: SecondaryMap<Block, Standing>,
     loops: Vec<Loop>,
 }
 
@@ -28,10 +28,12 @@ pub(crate) struct Loop {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Nesting {
+struct Standing {
     /// An index into `loops`.
     innermost: Option<u32>,
     depth: u8,
+    /// An index into `blocks`.
+    position: u32,
 }
 
 impl Order {
@@ -60,7 +62,7 @@ impl Order {
         ready[0].extend(func.layout.entry_block());
         let mut order = Self {
             blocks: Vec::with_capacity(func.dfg.num_blocks()),
-            nesting: table(func.dfg.num_blocks()),
+            standings: table(func.dfg.num_blocks()),
             loops: Vec::new(),
         };
         let mut current = None;
@@ -89,7 +91,7 @@ impl Order {
     fn place(&mut self, ctx: &Context, block: Block) {
         let Context { domtree, loop_analysis: loops, .. } = ctx;
         let depth = loops.loop_level(block).level() as u8;
-        let of = |lp| self.nesting[loops.loop_header(lp)].innermost;
+        let of = |lp| self.standings[loops.loop_header(lp)].innermost;
         let mut innermost = loops.innermost_loop(block).and_then(of);
         if loops.is_loop_header(block).is_some() {
             let before = domtree.idom(block).filter(|&before| self.depth(before) < depth);
@@ -105,12 +107,12 @@ impl Order {
         if let Some(index) = innermost {
             self.loops[index as usize].own_blocks.push(block);
         }
+        self.standings[block] = Standing { innermost, depth, position: self.blocks.len() as u32 };
         self.blocks.push(block);
-        self.nesting[block] = Nesting { innermost, depth };
     }
 
     fn finish(&mut self, header: Block, outer: Option<Block>) {
-        let index = |header| self.nesting[header].innermost.expect("it heads a loop") as usize;
+        let index = |header| self.standings[header].innermost.expect("it heads a loop") as usize;
         let lp = &mut self.loops[index(header)];
         lp.last = *self.blocks.last().expect("the header was placed");
         let height = lp.height + 1;
@@ -125,7 +127,7 @@ impl Order {
     }
 
     fn innermost(&self, block: Block) -> Option<&Loop> {
-        Some(&self.loops[self.nesting[block].innermost? as usize])
+        Some(&self.loops[self.standings[block].innermost? as usize])
     }
 
     /// The header of the innermost loop around the block.
@@ -144,12 +146,17 @@ impl Order {
 
     /// How many loops contain the block. Cranelift stops counting at 254.
     pub fn depth(&self, block: Block) -> u8 {
-        self.nesting[block].depth
+        self.standings[block].depth
+    }
+
+    /// How many blocks apart the two stand.
+    pub fn distance(&self, a: Block, b: Block) -> u32 {
+        self.standings[a].position.abs_diff(self.standings[b].position)
     }
 
     /// Whether the same innermost loop, or none, contains both blocks.
     pub fn same_loop(&self, a: Block, b: Block) -> bool {
-        self.nesting[a].innermost == self.nesting[b].innermost
+        self.standings[a].innermost == self.standings[b].innermost
     }
 }
 

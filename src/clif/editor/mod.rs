@@ -25,6 +25,10 @@ use crate::report::Log;
 /// How many loops an invariant is lifted out of at most.
 const MAX_HOIST: usize = 4;
 
+/// How many blocks away an equal instruction may stand and still serve. Its result stays alive all
+/// the way, and thousands of such results would make register allocation quadratic.
+const MAX_REUSE_DISTANCE: u32 = 256;
+
 pub(crate) struct Editor<'a> {
     pub func: &'a mut Function,
     pub flow: &'a Flow<'a>,
@@ -131,7 +135,9 @@ impl<'a> Editor<'a> {
         }
         let found = self.lookup(ty, node).filter(|&inst| self.is_live(inst) && inst != at);
         let dominates = |a, b| self.flow.domtree.dominates(a, b, &self.func.layout);
-        if let Some(inst) = found.filter(|&inst| dominates(inst, at)) {
+        let distance = |a, b| self.flow.order.distance(self.block_at(a), self.block_at(b));
+        let serves = |&inst: &Inst| dominates(inst, at) && distance(inst, at) <= MAX_REUSE_DISTANCE;
+        if let Some(inst) = found.filter(serves) {
             return self.func.dfg.first_result(inst);
         }
         // A twin further on gives way. It is not moved up, as its facts belong to its own place.

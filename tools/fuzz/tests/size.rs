@@ -86,3 +86,13 @@ fn long_runs_of_what_the_passes_rewrite() {
     runs_right(Shape::LIVE_CALLS, 2000, &[0]);
     runs_right(Shape::PARAMETERS, 600, &[7]);
 }
+
+/// The loops' first addresses repeat, far apart. To share them would take a spill slot for each.
+#[test]
+fn distant_loops_keep_nothing_alive() {
+    let func = Shape::LOOPS.function(1500);
+    for arch in Arch::ALL {
+        let code = compile(&func, &*arch.isa(&["opt_level=speed"]).unwrap()).unwrap().code;
+        assert_eq!(code.buffer.frame_layout().unwrap().frame_to_fp_offset, 0, "{arch}");
+    }
+}
