@@ -129,13 +129,15 @@ impl Backend {
         isa: &dyn TargetIsa,
         hints: &Hints,
     ) -> Result<Compiled, Error> {
-        support::check(target, isa, &ctx.func).map_err(Error::Unsupported)?;
         let options = &self.options;
-        let mut log = Log::new(options.explain, &ctx.func, hints);
+        let mut log = Log::new(options, &ctx.func, hints);
+        support::check(target, isa, &ctx.func).map_err(Error::Unsupported)?;
+        log.lap("support");
 
         let prepared = Passes { isa, costs: target, options }.run(ctx, hints, &mut log)?;
 
         let mut code = machine::lower(target, isa, &ctx.func, &prepared, &mut log)?;
+        log.lap("lowering");
         options.pass(Pass::FreeExtends, &mut code, &mut log, machine::drop_free_extends);
         options.pass(Pass::Refine, &mut code, &mut log, |code, _| target.refine(code));
         options.pass(Pass::Flags, &mut code, &mut log, |code, _| machine::reuse_flags(code));
@@ -144,8 +146,12 @@ impl Backend {
             machine::hoist_constants(target, code)
         });
         log.extends_remain(code.extending_origins());
+        machine::mark_unlikely(&mut code.blocks);
+        if Frame::may_be_deferred(isa, &ctx.func) {
+            options.pass(Pass::Wrap, &mut code, &mut log, |code, _| machine::plan_wrapping(code));
+        }
         machine::allocate(target, isa.flags(), options, &mut code, &mut self.allocator)?;
-        options.print(Pass::Scan, &code, &mut log);
+        options.finish(Pass::Scan, &code, &mut log);
         // Editing allocated code would void what is known of labelled values.
         if code.locations.is_empty() {
             options.pass(Pass::Spills, &mut code, &mut log, |code, _| machine::tidy_spills(code));
@@ -153,11 +159,15 @@ impl Backend {
                 machine::tidy_copies(code);
                 machine::merge_twins(code);
             });
+            machine::wrap(target, &mut code);
+            log.lap(Pass::Wrap.name());
             options.pass(Pass::Polish, &mut code, &mut log, |code, _| target.polish(code));
         }
         let frame = Frame::new(target, isa.flags(), &ctx.func, &code)?;
         let layout = machine::lay_out(&mut code, &frame);
+        log.lap("layout");
         let mut compiled = machine::emit(target, isa, &ctx.func, &code, &frame, &layout)?;
+        log.lap("emission");
 
         if log.explains() {
             explain(&mut log, ctx, &prepared.order, isa.flags());
@@ -179,10 +189,11 @@ impl Options {
         if self.runs(pass) {
             run(code, log);
         }
-        self.print(pass, code, log);
+        self.finish(pass, code, log);
     }
 
-    fn print<T: Target>(&self, pass: Pass, code: &Code<T>, log: &mut Log) {
+    fn finish<T: Target>(&self, pass: Pass, code: &Code<T>, log: &mut Log) {
+        log.lap(pass.name());
         if self.prints(pass) {
             log.listing(pass, code.to_string());
         }

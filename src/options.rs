@@ -11,6 +11,7 @@ pub struct Options {
     pub(crate) strict: bool,
     pub(crate) explain: bool,
     pub(crate) stress: bool,
+    pub(crate) timed: bool,
     disabled: u64,
     printed: u64,
 }
@@ -33,6 +34,13 @@ impl Options {
     #[must_use]
     pub fn explain(mut self, explain: bool) -> Self {
         self.explain = explain;
+        self
+    }
+
+    /// Records in [`Report::times`](crate::Report::times) how long each stage took.
+    #[must_use]
+    pub fn timed(mut self, timed: bool) -> Self {
+        self.timed = timed;
         self
     }
 
@@ -133,6 +141,8 @@ passes! {
     Repeats = "repeats",
     /// Makes the constants of a loop before it.
     Constants = "constants",
+    /// Saves registers only on the paths that need them. It plans here, and acts after `Copies`.
+    Wrap = "wrap",
     /// Allocates registers in one walk over the code. Without it, regalloc2 takes every function.
     Scan = "scan",
     /// Drops needless spills and reloads.

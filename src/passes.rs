@@ -69,6 +69,7 @@ impl Passes<'_> {
         // It runs once: a second run would narrow and reassociate what we promote.
         if self.options.runs(Pass::Egraph) {
             ctx.optimize(self.isa, &mut ControlPlane::default())?;
+            log.lap(Pass::Egraph.name());
             log.after_egraph(&ctx.func);
             self.print(Pass::Egraph, &ctx.func, log);
         } else {
@@ -93,6 +94,7 @@ impl Passes<'_> {
             order = Order::new(ctx);
             graph = Graph::new(&ctx.func, &order);
         }
+        log.lap(Pass::Branches.name());
         self.check(Pass::Branches, &ctx.func, log)?;
         Ok(Prepared { order, graph, unread, divisions })
     }
@@ -150,6 +152,7 @@ impl Passes<'_> {
         let flow = Flow::new(&ctx.func, &order, &ctx.domtree);
         let confines_heap = self.isa.flags().enable_heap_access_spectre_mitigation();
         let mut editor = Editor::new(&mut ctx.func, &flow, log, hints, confines_heap);
+        editor.log.lap("analysis");
         let result = passes(&mut editor)?;
         let graph = editor.finish();
         assert!(!self.isa.flags().enable_verifier() || graph.describes(&ctx.func.dfg));
@@ -172,6 +175,7 @@ impl Passes<'_> {
             ed.log.because(pass.name());
             run(ed);
             ed.subject = None;
+            ed.log.lap(pass.name());
         }
     }
 

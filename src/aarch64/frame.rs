@@ -69,11 +69,6 @@ impl AArch64 {
 
 impl Emitter<'_> {
     pub fn prologue(&mut self, target: &AArch64, frame: &Frame) {
-        let describe = |this: &mut Self, step| {
-            if frame.unwind_info {
-                this.0.unwind(step);
-            }
-        };
         let signing = target.protection.signing(frame);
         if !signing.is_some_and(|signing| signing.is_landing()) {
             // Stock Cranelift's tail calls jump through a register that only jumps may land from.
@@ -85,20 +80,21 @@ impl Emitter<'_> {
         }
         if signing.is_some() || frame.call_conv == CallConv::AppleAarch64 {
             let return_addresses = signing.is_some();
-            describe(self, UnwindInst::Aarch64SetPointerAuth { return_addresses });
+            self.0.unwind(frame, UnwindInst::Aarch64SetPointerAuth { return_addresses });
         }
         if !frame.has_record {
             return;
         }
 
         self.stack(Transfer::Store, Size::S64, &[FP, LR], RECORD_BYTES);
-        describe(self, UnwindInst::PushFrameRegs { offset_upward_to_caller_sp: RECORD_BYTES });
+        self.0
+            .unwind(frame, UnwindInst::PushFrameRegs { offset_upward_to_caller_sp: RECORD_BYTES });
         self.add(FP, SP, 0);
         let new_frame = UnwindInst::DefineNewFrame {
             offset_upward_to_caller_sp: RECORD_BYTES,
             offset_downward_to_clobbers: frame.saved_bytes,
         };
-        describe(self, new_frame);
+        self.0.unwind(frame, new_frame);
         if let Some(limit) = &frame.guards.limit {
             self.check_limit(frame, limit);
         }
@@ -111,7 +107,9 @@ impl Emitter<'_> {
             self.fitting(encode::pair(Transfer::Store, Size::S64, [FP, LR], SP, Offset::Fixed(0)));
             self.add(FP, SP, 0);
         }
+    }
 
+    pub fn saves(&mut self, target: &AArch64, frame: &Frame) {
         let mut offset = frame.saved_bytes;
         for push in pushes(frame.call_conv, &frame.saved) {
             let regs = target.in_memory_order(frame, &push);
@@ -119,13 +117,13 @@ impl Emitter<'_> {
             self.stack(Transfer::Store, push.1, &physical, push.bytes());
             offset -= push.bytes();
             for (reg, clobber_offset) in regs.into_iter().zip([offset, offset + push.1.bytes()]) {
-                describe(self, UnwindInst::SaveReg { clobber_offset, reg: reg.into() });
+                self.0.unwind(frame, UnwindInst::SaveReg { clobber_offset, reg: reg.into() });
             }
         }
         let size = frame.size - frame.saved_bytes;
         if size > 0 {
             self.add(SP, SP, -i64::from(size));
-            describe(self, UnwindInst::StackAlloc { size });
+            self.0.unwind(frame, UnwindInst::StackAlloc { size });
         }
     }
 

@@ -125,6 +125,10 @@ impl Target for AArch64 {
         Emitter(asm).prologue(self, frame);
     }
 
+    fn emit_saves(&self, asm: &mut Assembly<Span>, frame: &Frame, _: bool) {
+        Emitter(asm).saves(self, frame);
+    }
+
     fn emit_return(&self, asm: &mut Assembly<Span>, frame: &Frame) {
         Emitter(asm).epilogue(self, frame);
     }

@@ -10,7 +10,7 @@ use regalloc2::{
 use smallvec::SmallVec;
 
 use super::code::{Exit, Inst};
-use super::frequency::{estimate_frequencies, mark_unlikely};
+use super::frequency::estimate_frequencies;
 use super::labels::{self, Request, Site};
 use super::{Area, Base, Code, Marker, Memory, Op, Reg, Role, Size, Target, scan};
 use crate::{Options, Pass};
@@ -18,7 +18,8 @@ use crate::{Options, Pass};
 pub(super) const SLOT_BYTES: usize = 8;
 
 /// In a function of no more instructions and no loop, the copies into and out of the registers of
-/// the convention are much of the cost, and regalloc2 saves more of those.
+/// the convention are much of the cost, and regalloc2 saves more of those. But it knows nothing of
+/// bare blocks.
 const SHORT: usize = 32;
 
 pub(crate) fn allocate<T: Target>(
@@ -31,7 +32,6 @@ pub(crate) fn allocate<T: Target>(
     if code.num_regs >= VReg::MAX {
         return Err(CodegenError::CodeTooLarge);
     }
-    mark_unlikely(&mut code.blocks);
     release_loop_results(code);
     let problem = Problem::of(code);
     let registers = target.registers(code.call_conv);
@@ -48,9 +48,14 @@ pub(crate) fn allocate<T: Target>(
     let scans = options.runs(Pass::Scan)
         && matches!(settings.algorithm, Algorithm::Ion)
         && problem.labels.is_empty()
-        && (options.stress || problem.insts.len() > SHORT || has_loop(code));
-    let scanned =
-        scans.then(|| scan::allocate(&problem, &registers, &estimate_frequencies(&code.blocks)));
+        && (options.stress
+            || problem.insts.len() > SHORT
+            || has_loop(code)
+            || code.blocks[0].is_bare);
+    let scanned = scans.then(|| {
+        let is_bare = |block: Block| code.blocks[block.index()].is_bare;
+        scan::allocate(&problem, &registers, &estimate_frequencies(&code.blocks), is_bare)
+    });
     let output = match &scanned {
         Some(Some(output)) => output,
         _ => regalloc2::run_with_ctx(&problem, &registers, &settings, scratch)

@@ -10,7 +10,7 @@ use cranelift_codegen::packed_option::PackedOption;
 use cranelift_codegen::{CodegenError, MachDebugTagPos};
 use rustc_hash::FxHashMap;
 
-use super::Size;
+use super::{Frame, Size};
 
 /// After this many rounds of lengthening, every span is made long, which keeps the work linear.
 const MAX_ROUNDS: usize = 12;
@@ -240,8 +240,10 @@ impl<S: Span> Assembly<S> {
     }
 
     /// The last instruction took this step of the prologue.
-    pub fn unwind(&mut self, step: UnwindInst) {
-        self.record(Record::Unwind(step));
+    pub fn unwind(&mut self, frame: &Frame, step: UnwindInst) {
+        if frame.unwind_info {
+            self.record(Record::Unwind(step));
+        }
     }
 
     pub(super) fn source(&mut self, loc: RelSourceLoc) {
@@ -266,15 +268,23 @@ impl<S: Span> Assembly<S> {
         Table { start, size: self.entry_size, shift: S::LOG2_ALIGNMENT }
     }
 
-    /// Appends the traps, constants and tables, and resolves every label.
-    pub(super) fn finish(mut self, trap: impl Fn(&mut Self)) -> Result<Assembled, CodegenError> {
-        for ((code, loc), label) in std::mem::take(&mut self.traps.entries) {
+    pub(super) fn owes_traps(&self) -> bool {
+        !self.traps.entries.is_empty()
+    }
+
+    /// Appends the traps that have been asked for so far.
+    pub(super) fn put_traps(&mut self, trap: impl Fn(&mut Self)) {
+        for ((code, loc), label) in std::mem::take(&mut self.traps).entries {
             self.source(loc);
             self.bind(label);
             self.trap(code);
-            trap(&mut self);
+            trap(self);
         }
         self.source(RelSourceLoc::default());
+    }
+
+    /// Appends the constants and tables, and resolves every label.
+    pub(super) fn finish(mut self) -> Result<Assembled, CodegenError> {
         self.append_data();
         if self.bytes.len() > S::MAX_CODE_BYTES as usize {
             return Err(CodegenError::CodeTooLarge);

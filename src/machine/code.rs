@@ -48,6 +48,8 @@ pub(crate) struct Block<T: Target> {
     pub cold: bool,
     /// Whether only a few instructions, and no branch, lie between its start and a return.
     pub returns_at_once: bool,
+    /// Whether it runs before the frame is complete. Until that is [settled](super::wrap), a plan.
+    pub is_bare: bool,
     /// The loop whose header this is.
     pub heads: Option<Loop>,
 }
@@ -137,7 +139,7 @@ pub(crate) enum Special {
     Pinned,
 }
 
-/// Something for debuggers, which emits nothing.
+/// Something for which a target emits nothing.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Marker {
     /// Has the debug tags of its origin. No effect moves past it.
@@ -147,6 +149,8 @@ pub(crate) enum Marker {
     Assign { label: ValueLabel, reg: Option<Reg> },
     /// Reads the register.
     Keep(Reg),
+    /// Here the rest of the prologue runs.
+    CompleteFrame,
 }
 
 /// How a block ends.
@@ -313,6 +317,12 @@ impl<T: Target> Exit<T> {
 fn visit_fixed(regs: &mut [Fixed], role: fn(PReg) -> Role, visitor: &mut impl Visitor) {
     for (reg, preg) in regs {
         visitor.visit(reg, role(*preg));
+    }
+}
+
+impl<T: Target> Block<T> {
+    pub fn completes_frame(&self) -> bool {
+        self.insts.first().is_some_and(|inst| matches!(inst.op, Op::Marker(Marker::CompleteFrame)))
     }
 }
 

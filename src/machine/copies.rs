@@ -6,7 +6,7 @@
 
 use super::code::Inst;
 use super::live::{Regs, Touched, live_at_exits};
-use super::{Code, Op, Reg, Role, Target};
+use super::{Code, Instruction, Op, Reg, Role, Target};
 
 /// How far above a copy its source may have been made.
 const MAX_DISTANCE: usize = 16;
@@ -17,8 +17,11 @@ pub(crate) fn tidy_copies<T: Target>(code: &mut Code<T>) {
     let mut kept = Vec::new();
     for (block, mut live) in code.blocks.iter_mut().zip(at_exits) {
         while let Some(mut inst) = block.insts.pop() {
-            if copied_to(&inst.op).is_some_and(|dst| allocated.contains(dst) && !live.contains(dst))
-            {
+            let made = match inst.op {
+                Op::Load { dst, mem, .. } if mem.is_spill() => Some(dst),
+                _ => made_cheaply(&inst.op),
+            };
+            if made.is_some_and(|dst| allocated.contains(dst) && !live.contains(dst)) {
                 continue;
             }
             if let Op::Move { dst, src } = inst.op
@@ -27,8 +30,8 @@ pub(crate) fn tidy_copies<T: Target>(code: &mut Code<T>) {
             {
                 if dst == src || rename(&mut block.insts, src, dst).is_some() {
                     continue;
-                } else if let Some(value) = constant_in(&mut block.insts, src) {
-                    inst.op = Op::Constant { dst, value };
+                } else if let Some(op) = remake(&mut block.insts, src, dst) {
+                    inst.op = op;
                 }
             }
             live = live.before(Touched::by(&mut inst.op));
@@ -38,11 +41,11 @@ pub(crate) fn tidy_copies<T: Target>(code: &mut Code<T>) {
     }
 }
 
-/// The register that the operation fills, if it has no other purpose.
-fn copied_to<T: Target>(op: &Op<T>) -> Option<Reg> {
+/// The register that the operation fills, if it reads only registers and has no other purpose.
+fn made_cheaply<T: Target>(op: &Op<T>) -> Option<Reg> {
     match *op {
-        Op::Move { dst, .. } | Op::Constant { dst, .. } => Some(dst),
-        Op::Load { dst, mem, .. } if mem.is_spill() => Some(dst),
+        Op::Move { dst, .. } | Op::Constant { dst, .. } | Op::Extend { dst, .. } => Some(dst),
+        Op::Target(inst) => inst.as_sum().map(|(dst, _)| dst),
         _ => None,
     }
 }
@@ -85,24 +88,31 @@ fn rename<T: Target>(insts: &mut [Inst<T>], from: Reg, to: Reg) -> Option<()> {
     Some(())
 }
 
-/// The constant that the instructions leave in `reg`, if it may as well be made after them. Making
-/// a zero can change the flags, so none that were set since may be in use.
-fn constant_in<T: Target>(insts: &mut [Inst<T>], mut reg: Reg) -> Option<i64> {
-    let mut has_flags = false;
+/// An instruction that makes afresh, in `to`, the value that the others leave in `from`. The one
+/// that made it before then has no reader among them.
+fn remake<T: Target>(insts: &mut [Inst<T>], mut from: Reg, to: Reg) -> Option<Op<T>> {
+    let (mut since, mut has_flags) = (Touched::default(), false);
     for (_, op) in recent(insts) {
+        let touched = Touched::by(op);
+        since = touched.then(since);
         match *op {
-            Op::Constant { dst, value } if dst == reg => {
-                return (value != 0 || !has_flags).then_some(value);
+            Op::Move { dst, src } if dst == from => from = src,
+            _ if touched.written.contains(from) => {
+                // Its operands must be as they were. If it changes the flags, as making a zero can,
+                // none that were set since may be in use.
+                let is_alike =
+                    !touched.read.meets(since.written) && !(has_flags && op.effects().writes_flags);
+                let mut op = made_cheaply(op).filter(|_| is_alike).map(|_| op.clone())?;
+                op.operands(&mut |reg: &mut Reg, role: Role| {
+                    if !role.is_read() {
+                        *reg = to;
+                    }
+                });
+                return Some(op);
             }
-            Op::Move { dst, src } if dst == reg => {
-                reg = src;
-                continue;
-            }
+            _ if touched.read.contains(from) => return None,
             Op::Constant { .. } => {}
             _ => has_flags |= op.effects().writes_flags,
-        }
-        if Touched::by(op).mentions(reg) {
-            break;
         }
     }
     None

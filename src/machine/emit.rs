@@ -64,11 +64,14 @@ fn emit_with<T: Target>(
     // With labelled values to describe, the start of each instruction and the end of its block.
     let mut boundaries =
         vec![Vec::new(); if code.locations.is_empty() { 0 } else { code.blocks.len() }];
+    let (whole, bare) = (frame, code.blocks[0].is_bare.then(|| frame.bare()));
     for (position, &index) in layout.iter().enumerate() {
         let block = &code.blocks[index as usize];
+        let frame = bare.as_ref().filter(|_| block.is_bare).unwrap_or(whole);
         asm.bind(Label(index));
         if position == 0 {
-            target.emit_prologue(&mut asm, frame);
+            target.emit_prologue(&mut asm, whole);
+            target.emit_saves(&mut asm, frame, true);
         }
         if is_table_target[index as usize] {
             target.emit_landing(&mut asm);
@@ -83,19 +86,33 @@ fn emit_with<T: Target>(
         for inst in &block.insts {
             boundary(&mut asm);
             asm.source(loc(inst.origin));
-            if let Op::Marker(Marker::SequencePoint) = inst.op {
-                asm.debug_tags(inst.origin);
+            match inst.op {
+                Op::Marker(Marker::SequencePoint) => asm.debug_tags(inst.origin),
+                Op::Marker(Marker::CompleteFrame) => target.emit_saves(&mut asm, frame, false),
+                _ => target.emit_op(&mut asm, frame, &inst.op),
             }
-            target.emit_op(&mut asm, frame, &inst.op);
         }
         asm.source(loc(block.exit_origin));
-        let next = layout.get(position + 1).copied().filter(|_| padding.is_empty());
+        let next = layout.get(position + 1).copied();
+        // The traps of bare blocks stay among those, for the sake of unwinders.
+        let puts_traps = asm.owes_traps()
+            && next.is_none_or(|next| code.blocks[next as usize].is_bare != block.is_bare);
         boundary(&mut asm);
-        emit_exit(target, &mut asm, frame, block, next);
+        emit_exit(
+            target,
+            &mut asm,
+            frame,
+            block,
+            next.filter(|_| padding.is_empty() && !puts_traps),
+        );
         boundary(&mut asm);
         asm.put(&padding);
+        if puts_traps {
+            asm.put_traps(|asm| target.emit_trap(asm));
+        }
     }
-    let mut assembled = asm.finish(|asm| target.emit_trap(asm))?;
+    asm.source(RelSourceLoc::default());
+    let mut assembled = asm.finish()?;
 
     let starts = std::mem::take(&mut assembled.labels);
     let mut compiled = package(isa, func, frame, assembled);

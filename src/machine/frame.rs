@@ -16,10 +16,11 @@
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, StackSlot};
-use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::settings::Flags;
 use regalloc2::PReg;
 use smallvec::SmallVec;
+use target_lexicon::OperatingSystem;
 
 use super::{Area, Code, Exit, Guards, Op, Special, Target};
 
@@ -27,6 +28,7 @@ use super::{Area, Code, Exit, Guards, Op, Special, Target};
 const MAX_FRAME_BYTES: u64 = 1 << 30;
 pub(crate) const RECORD_BYTES: u32 = 16;
 
+#[derive(Clone)]
 pub(crate) struct Frame {
     pub call_conv: CallConv,
     pub has_record: bool,
@@ -140,6 +142,23 @@ impl Frame {
             spills: code.outgoing_bytes,
             slots,
         })
+    }
+
+    /// Whether all but the record may wait until a path needs it. The unwind info of Windows, and
+    /// Mach-O's compact one, know only prologues at the entry. Which instructions use a stack slot
+    /// is not known, and labelled values are described for one frame.
+    pub fn may_be_deferred(isa: &dyn TargetIsa, func: &Function) -> bool {
+        isa.triple().operating_system != OperatingSystem::Windows
+            && !isa.flags().enable_compact_unwind_abi()
+            && func.signature.call_conv != CallConv::WindowsFastcall
+            && func.sized_stack_slots.is_empty()
+            && func.dfg.values_labels.is_none()
+    }
+
+    /// What there is of the frame until it is completed.
+    pub fn bare(&self) -> Self {
+        let incoming = self.incoming - self.size;
+        Self { saved: SmallVec::new(), saved_bytes: 0, size: 0, incoming, ..self.clone() }
     }
 
     /// How far above the stack pointer the area starts.

@@ -14,7 +14,7 @@ const MAX_AT_ONCE: usize = 4;
 
 /// Marks the blocks that return at once, and the cold ones: a block that ends in a trap is cold, and
 /// so is one that leads only to cold blocks.
-pub(super) fn mark_unlikely<T: Target>(blocks: &mut [Block<T>]) {
+pub(crate) fn mark_unlikely<T: Target>(blocks: &mut [Block<T>]) {
     for index in (1..blocks.len()).rev() {
         let block = &blocks[index];
         let doomed = match block.exit {
@@ -48,14 +48,20 @@ pub(super) fn shares<T: Target>(
     odds.map(move |odds| odds / total)
 }
 
-/// Against 1 for the entry.
-pub(super) fn estimate_frequencies<T: Target>(blocks: &[Block<T>]) -> Vec<f32> {
+/// For each block, whether an edge leads back to it.
+pub(super) fn loop_headers<T: Target>(blocks: &[Block<T>]) -> Vec<bool> {
     let mut is_header = vec![false; blocks.len()];
     for (from, block) in blocks.iter().enumerate() {
         for &to in block.succs.iter().filter(|&&to| to as usize <= from) {
             is_header[to as usize] = true;
         }
     }
+    is_header
+}
+
+/// Against 1 for the entry.
+pub(super) fn estimate_frequencies<T: Target>(blocks: &[Block<T>]) -> Vec<f32> {
+    let is_header = loop_headers(blocks);
     let mut frequencies = vec![0.0f32; blocks.len()];
     frequencies[0] = 1.0;
     for (from, block) in blocks.iter().enumerate() {

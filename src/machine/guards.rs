@@ -13,6 +13,7 @@ use super::Convention;
 /// No stack lies this close to address zero, so taking less from the stack pointer cannot wrap.
 const LOWEST_STACK_ADDRESS: u32 = 32 << 10;
 
+#[derive(Clone)]
 pub(crate) struct Guards {
     /// The stack that the function needs below its record.
     pub bytes: u32,
@@ -21,6 +22,7 @@ pub(crate) struct Guards {
 }
 
 /// The lowest address that the function may use.
+#[derive(Clone)]
 pub(crate) struct StackLimit {
     pub vmctx: PReg,
     /// The offsets of the loads that lead from `vmctx` to it, in order.

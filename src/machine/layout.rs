@@ -38,7 +38,7 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
             _ => continue,
         };
         for (&to, taken) in block.succs.iter().zip(taken) {
-            if blocks[to as usize].cold == block.cold {
+            if region(&blocks[to as usize]) == region(block) {
                 edges.push((jump_saved + TAKEN_COST * taken, from, to as usize));
             }
         }
@@ -51,7 +51,7 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
     }
     let heads = (0..blocks.len()).filter(|&block| live[block] && chains.prev[block].is_none());
     let mut heads: Vec<_> = heads.collect();
-    heads.sort_by_key(|&head| blocks[head].cold);
+    heads.sort_by_key(|&head| (region(&blocks[head]), !blocks[head].completes_frame()));
     let chain = |head| std::iter::successors(Some(head), |&block| chains.next[block]);
     let mut layout: Vec<_> = heads.into_iter().flat_map(chain).map(|block| block as u32).collect();
 
@@ -59,6 +59,11 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
     let live = reachable(blocks);
     layout.retain(|&block| live[block as usize]);
     layout
+}
+
+/// The part of the function that the block belongs in: bare blocks come first, and cold ones last.
+fn region<T: Target>(block: &Block<T>) -> (bool, bool) {
+    (!block.is_bare, block.cold && !block.completes_frame())
 }
 
 /// Leads each edge past the blocks that only jump on, as most blocks made for edges do.
@@ -82,8 +87,8 @@ fn copy_tails<T: Target>(blocks: &mut [Block<T>], layout: &[u32], frame: &Frame)
         };
         let succ = &blocks[to as usize];
         let longest = match &succ.exit {
-            _ if layout.get(position + 1) == Some(&to) => continue,
-            Exit::Return(_) if frame.saved.is_empty() => MAX_COPIED_RETURN,
+            _ if layout.get(position + 1) == Some(&to) || succ.is_bare != block.is_bare => continue,
+            Exit::Return(_) if frame.saved.is_empty() || succ.is_bare => MAX_COPIED_RETURN,
             Exit::Branch(_) if succ.depth > 0 => MAX_COPIED_TEST,
             Exit::Table { entries, .. }
                 if succ.depth > 0 && entries.len() <= MAX_COPIED_ENTRIES =>

@@ -23,6 +23,10 @@ impl Regs {
         self.0 & Self::bit(reg) != 0
     }
 
+    pub fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
     fn add(&mut self, reg: Reg) {
         self.0 |= Self::bit(reg);
     }
@@ -54,17 +58,13 @@ impl Touched {
         touched
     }
 
-    fn by_exit<T: Target>(exit: &mut Exit<T>) -> Self {
+    pub fn by_exit<T: Target>(exit: &mut Exit<T>) -> Self {
         let mut touched = Self::default();
         exit.operands(&mut touched);
         touched
     }
 
-    pub fn mentions(self, reg: Reg) -> bool {
-        self.read.contains(reg) || self.written.contains(reg)
-    }
-
-    fn then(self, later: Self) -> Self {
+    pub fn then(self, later: Self) -> Self {
         Self { read: later.read.before(self), written: Regs(self.written.0 | later.written.0) }
     }
 }

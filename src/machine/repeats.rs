@@ -9,7 +9,7 @@ use super::{Code, Instruction, Op, Reg, Size, Target};
 use crate::clif::Extension;
 
 /// How many instructions longer a result is kept alive to spare its repetition.
-const REACH: u32 = 16;
+const REACH: u32 = 12;
 /// A smaller constant is cheaper to make again, in the very register that wants it.
 const COSTLY: u64 = 1 << 16;
 

@@ -82,7 +82,12 @@ pub(crate) trait Target: Sized + Clone + Debug {
     /// that takes.
     fn saves(&self, call_conv: CallConv, changed: PRegSet) -> (PRegSet, u32);
 
+    /// Makes the record, and guards the stack.
     fn emit_prologue(&self, asm: &mut Assembly<Self::Span>, frame: &Frame);
+
+    /// Saves registers and takes the rest of the frame. Unless it is `at_entry`, the flags and all
+    /// allocated registers may be in use.
+    fn emit_saves(&self, asm: &mut Assembly<Self::Span>, frame: &Frame, at_entry: bool);
 
     /// The epilogue, and the return.
     fn emit_return(&self, asm: &mut Assembly<Self::Span>, frame: &Frame);

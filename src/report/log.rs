@@ -1,11 +1,13 @@
 //! Collects what the stages say of a function. When nobody asked, each call is one test of a flag.
 
+use std::time::Instant;
+
 use cranelift_codegen::ir::{Function, Inst};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Extend, Fold, Report};
 use crate::clif::Extension;
-use crate::{Hints, Pass};
+use crate::{Hints, Options, Pass};
 
 /// Stands for a rule where the e-graph removed an extend.
 pub(super) const OPTIMIZER: &str = "Cranelift's optimizer";
@@ -22,6 +24,8 @@ pub(super) struct Cause {
 #[derive(Default)]
 pub(crate) struct Log {
     explains: bool,
+    /// When the current stage began, if stages are timed.
+    clock: Option<Instant>,
     pub(super) report: Report,
     /// The instruction of each extend of the input, in the order of `report.extends`.
     pub(super) inputs: Vec<Inst>,
@@ -40,9 +44,13 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub fn new(explains: bool, func: &Function, hints: &Hints) -> Self {
-        let mut log = Self { explains, ..Self::default() };
-        if explains {
+    pub fn new(options: &Options, func: &Function, hints: &Hints) -> Self {
+        let mut log = Self {
+            explains: options.explain,
+            clock: options.timed.then(Instant::now),
+            ..Self::default()
+        };
+        if log.explains {
             log.hints = hints.clone();
             let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
             log.inputs = insts.filter(|&inst| is_extend(func, inst)).collect();
@@ -119,6 +127,14 @@ impl Log {
     pub fn extends_remain(&mut self, origins: impl Iterator<Item = Inst>) {
         if self.explains {
             self.still_extend.extend(origins);
+        }
+    }
+
+    /// A stage has ended.
+    pub fn lap(&mut self, stage: &'static str) {
+        if let Some(start) = &mut self.clock {
+            let now = Instant::now();
+            self.report.times.push((stage, now - std::mem::replace(start, now)));
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
 use cranelift_codegen::ir::{Function, Inst, Value};
 
@@ -24,6 +25,7 @@ pub struct Report {
     extends: Vec<Extend>,
     rules: [BTreeSet<&'static str>; 2],
     listings: Vec<(Pass, String)>,
+    times: Vec<(&'static str, Duration)>,
 }
 
 impl Report {
@@ -67,6 +69,13 @@ impl Report {
     /// as CLIF, or for the passes on machine code in a form that is only for reading.
     pub fn listings(&self) -> &[(Pass, String)] {
         &self.listings
+    }
+
+    /// How long each stage took, in order, under [`Options::timed`](crate::Options::timed). The
+    /// stages are the passes and the steps between them, whose names may change between releases.
+    /// One may come more than once.
+    pub fn times(&self) -> &[(&'static str, Duration)] {
+        &self.times
     }
 }
 

@@ -151,6 +151,7 @@ impl Target for X64 {
         if code.spill_bytes > 0 {
             polish::fold_reloads(code);
         }
+        polish::clear_before_counts(code);
         if self.has(Feature::Avx) {
             polish::lend_idle_register(code);
         }
@@ -162,6 +163,10 @@ impl Target for X64 {
 
     fn emit_prologue(&self, asm: &mut Assembly<Jump>, frame: &Frame) {
         Encoder::new(self, asm, Some(frame)).prologue(frame);
+    }
+
+    fn emit_saves(&self, asm: &mut Assembly<Jump>, frame: &Frame, at_entry: bool) {
+        Encoder::new(self, asm, Some(frame)).saves(frame, at_entry);
     }
 
     fn emit_return(&self, asm: &mut Assembly<Jump>, frame: &Frame) {

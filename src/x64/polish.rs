@@ -2,8 +2,8 @@
 
 use super::X64;
 use super::abi::XMMS;
-use super::inst::{FloatOp, Inst, Operand};
-use crate::machine::{Code, Memory, Op, Reg, Size, Touched, live_at_exits};
+use super::inst::{FloatOp, Inst, Operand, ScanOp};
+use crate::machine::{self, Code, Memory, Op, Reg, Size, Touched, live_at_exits};
 
 /// Lets conversions take their upper lanes from a register that the function never writes. Only AVX
 /// can name one.
@@ -12,6 +12,28 @@ pub(super) fn lend_idle_register(code: &mut Code<X64>) {
     for inst in code.blocks.iter_mut().flat_map(|block| &mut block.insts) {
         if let Op::Target(Inst::FromInt { idle, .. }) = &mut inst.op {
             *idle = unwritten.map(Reg::physical);
+        }
+    }
+}
+
+/// Many Intel processors wait for the old value of a bit count's result, which in a loop chains
+/// each trip to the last. They know that a cleared register waits for nothing. Clearing changes the
+/// flags, as the count will anyway.
+pub(super) fn clear_before_counts(code: &mut Code<X64>) {
+    use ScanOp::{Lzcnt, Popcnt, Tzcnt};
+    let waiting = |op: &mut Op<X64>| match *op {
+        Op::Target(Inst::Scan { op: Lzcnt | Tzcnt | Popcnt, dst, .. }) => {
+            Some(dst).filter(|&dst| !Touched::by(op).read.contains(dst))
+        }
+        _ => None,
+    };
+    for block in code.blocks.iter_mut().filter(|block| block.depth > 0 && !block.cold) {
+        if block.insts.iter_mut().any(|inst| waiting(&mut inst.op).is_some()) {
+            for mut inst in std::mem::take(&mut block.insts) {
+                let clear = waiting(&mut inst.op).map(|dst| Op::Constant { dst, value: 0 });
+                block.insts.extend(clear.map(|op| machine::Inst { op, origin: inst.origin }));
+                block.insts.push(inst);
+            }
         }
     }
 }

@@ -111,3 +111,13 @@ fn explaining_does_not_change_the_code() {
         }
     }
 }
+
+#[test]
+fn stages_are_timed_in_order_and_only_on_request() {
+    assert!(compile(Options::new(), &Hints::new()).report.times().is_empty());
+    let report = compile(Options::new().timed(true), &Hints::new()).report;
+    let mut stages = report.times().iter().map(|&(stage, _)| stage);
+    for expected in ["egraph", "promote", "lowering", "scan", "emission"] {
+        assert!(stages.any(|stage| stage == expected), "{expected} in {:?}", report.times());
+    }
+}

@@ -4,6 +4,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::process::{Command, Output};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use wasmtime::Module;
@@ -12,7 +13,7 @@ use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 
 use crate::compile::{Target, precompile, read};
 use crate::exec;
-use crate::hook::{self, Backend, Tally};
+use crate::hook::{self, Backend, Passes, Tally};
 use crate::profile::Profile;
 
 pub const PROGRAMS: [&str; 5] = ["bzip2", "lz4", "zstd", "lua", "sqlite"];
@@ -32,6 +33,8 @@ pub struct Args {
     /// Pairs of compilations for `compile`.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     compile_pairs: u16,
+    #[command(flatten)]
+    passes: Passes,
 }
 
 /// One measure under both backends.
@@ -72,16 +75,17 @@ impl Figure {
 struct Program {
     name: String,
     folder: PathBuf,
+    passes: Passes,
     scratch: tempfile::TempDir,
     /// What extfold made of it for x86-64, once it has.
     tally: Option<Tally>,
 }
 
 impl Program {
-    fn new(name: &str) -> Result<Self> {
+    fn new(name: &str, passes: Passes) -> Result<Self> {
         let folder = std::env::var_os("EXTFOLD_WASMTIME_PROGRAMS");
         let folder = folder.context("start this through `run`, which builds the programs")?.into();
-        Ok(Self { name: name.into(), folder, scratch: tempfile::tempdir()?, tally: None })
+        Ok(Self { name: name.into(), folder, passes, scratch: tempfile::tempdir()?, tally: None })
     }
 
     fn file(&self, extension: &str) -> PathBuf {
@@ -114,7 +118,9 @@ impl Program {
     }
 
     fn compile(&self, backend: Backend, target: Target) -> Result<(Vec<u8>, Tally)> {
-        let (image, tally) = hook::with(backend, || precompile(&self.file("wasm"), target));
+        let (image, tally) = hook::with_options(backend, self.passes.options(), || {
+            precompile(&self.file("wasm"), target)
+        });
         Ok((image?, tally))
     }
 
@@ -197,11 +203,28 @@ impl Program {
         let run = output_of(
             Command::new(std::env::current_exe()?)
                 .args(["compile", "--backend", &backend.to_string()])
+                .args(self.passes.disable.iter().map(|pass| format!("--disable={pass}")))
                 .arg(self.file("wasm")),
         )?;
         let text = String::from_utf8(run.stdout)?;
         let figure = text.split_whitespace().find_map(|field| field.strip_prefix(key));
         Ok(figure.with_context(|| format!("no `{key}` in: {text}"))?.parse()?)
+    }
+
+    /// Prints where extfold's compile time goes, dearest stage first.
+    fn report_stages(&self) -> Result<()> {
+        let (options, file) = (self.passes.options().timed(true), self.file("wasm"));
+        let (image, tally) =
+            hook::with_options(Backend::Extfold, options, || precompile(&file, Target::X86_64));
+        image?;
+        let total: Duration = tally.stages.values().sum();
+        let mut stages = Vec::from_iter(tally.stages);
+        stages.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
+        for (stage, time) in stages {
+            let share = 100.0 * time.div_duration_f64(total);
+            println!("{:<7} {share:>15.1}% of compile time: {stage}", self.name);
+        }
+        Ok(())
     }
 
     /// A part's figure, and its unit.
@@ -244,7 +267,7 @@ pub fn run(args: &Args) -> Result<()> {
     println!("{:<17} {:>6} {:>11} {:>11}", "", "ratio", "extfold", "cranelift");
     let mut products = vec![1.0; parts.len()];
     for name in &programs {
-        let mut program = Program::new(name)?;
+        let mut program = Program::new(name, args.passes.clone())?;
         for (part, product) in parts.iter().zip(&mut products) {
             let (figure, unit) = program.measure(part, args)?;
             let Figure { ours, stock, quartiles } = figure;
@@ -252,6 +275,9 @@ pub fn run(args: &Args) -> Result<()> {
             let (ratio, spread) = (figure.ratio(), spread.unwrap_or_default());
             println!("{name:<7} {part:<9} {ratio:>6.3} {ours:>11.0} {stock:>11.0} {unit}{spread}");
             *product *= ratio;
+        }
+        if parts.contains(&"compile") && programs.last() == Some(name) {
+            program.report_stages()?;
         }
     }
 
@@ -272,7 +298,7 @@ pub fn run(args: &Args) -> Result<()> {
 
 /// Prints the hot code of one program, with how often each instruction ran.
 pub fn profile(name: &str, backend: Backend) -> Result<()> {
-    let mut program = Program::new(name)?;
+    let mut program = Program::new(name, Passes { disable: Vec::new() })?;
     let image = program.image(backend)?;
     let (module, profile) = program.profile(backend, &image)?;
     profile.write_listing(&module, &image, &mut std::io::stdout().lock())

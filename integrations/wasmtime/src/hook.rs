@@ -11,6 +11,7 @@ use std::time::Duration;
 use extfold::cranelift_codegen::ir::Function;
 use extfold::cranelift_codegen::isa::TargetIsa;
 use extfold::cranelift_codegen::{CompiledCode, Context};
+use extfold::{Options, Pass};
 
 use crate::usage::cpu_time;
 
@@ -29,6 +30,19 @@ impl fmt::Display for Backend {
     }
 }
 
+#[derive(Clone, clap::Args)]
+pub struct Passes {
+    /// Turn these passes of extfold's off.
+    #[arg(long, value_name = "PASS,..", value_delimiter = ',')]
+    pub disable: Vec<Pass>,
+}
+
+impl Passes {
+    pub fn options(&self) -> Options {
+        self.disable.iter().copied().fold(Options::new(), Options::disable)
+    }
+}
+
 /// What went through the hook.
 #[derive(Default)]
 pub struct Tally {
@@ -40,6 +54,8 @@ pub struct Tally {
     pub bytes: usize,
     /// CPU time in the backend alone, from unoptimized IR to machine code.
     pub time: Duration,
+    /// The time of each of extfold's stages, if they were timed.
+    pub stages: BTreeMap<&'static str, Duration>,
 }
 
 struct State {
@@ -52,7 +68,12 @@ thread_local!(static STATE: RefCell<Option<State>> = const { RefCell::new(None) 
 
 /// Runs `work`, with `backend` compiling whatever it has Wasmtime compile.
 pub fn with<R>(backend: Backend, work: impl FnOnce() -> R) -> (R, Tally) {
-    let extfold = (backend == Backend::Extfold).then(extfold::Backend::default);
+    with_options(backend, Options::new(), work)
+}
+
+/// The options are for extfold.
+pub fn with_options<R>(backend: Backend, options: Options, work: impl FnOnce() -> R) -> (R, Tally) {
+    let extfold = (backend == Backend::Extfold).then(|| extfold::Backend::new(options));
     let (result, state) = enter(State { extfold, tally: Tally::default(), clif: None }, work);
     (result, state.tally)
 }
@@ -83,6 +104,9 @@ fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<CompiledCode, Strin
         let (code, fallback) = match &mut state.extfold {
             Some(backend) => {
                 let compiled = backend.compile(ctx, isa).map_err(|error| error.to_string())?;
+                for &(stage, time) in compiled.report.times() {
+                    *state.tally.stages.entry(stage).or_default() += time;
+                }
                 (compiled.code, compiled.report.fallback().map(|why| why.reason.clone()))
             }
             None => {

@@ -56,6 +56,8 @@ enum Command {
         /// Where to write the `.cwasm` image, an ELF file.
         #[arg(short, long)]
         output: Option<PathBuf>,
+        #[command(flatten)]
+        passes: hook::Passes,
         file: PathBuf,
     },
     /// Prints a module's functions as the backend gets them, as one CLIF file.
@@ -82,8 +84,9 @@ fn main() -> Result<ExitCode> {
         }
         Command::Bench(args) => bench::run(&args)?,
         Command::Profile { backend, program } => bench::profile(&program, backend)?,
-        Command::Compile { backend, target, output, file } => {
-            let (image, tally) = hook::with(backend, || precompile(&file, target));
+        Command::Compile { backend, target, output, passes, file } => {
+            let (image, tally) =
+                hook::with_options(backend, passes.options(), || precompile(&file, target));
             let image = image?;
             if let Some(output) = output {
                 let written = std::fs::write(&output, image);

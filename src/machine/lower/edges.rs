@@ -142,6 +142,7 @@ fn empty_block<T: Target>(depth: u8, cold: bool) -> Block<T> {
         depth,
         cold,
         returns_at_once: false,
+        is_bare: false,
         heads: None,
     }
 }

@@ -14,6 +14,8 @@ use super::{Scan, Var};
 const MOST_RESERVED: u32 = 5;
 /// The chance that what starts a block in a loop is still in its register at the end of the trip.
 const GOES_ROUND: f32 = 0.6;
+/// The same for reaching the instruction that wants it in a particular register.
+const GOES_ON: f32 = 0.5;
 
 /// A variable that could start the block in a register.
 #[derive(Clone, Copy)]
@@ -85,12 +87,7 @@ impl<F: Function> Scan<'_, F> {
         let first = self.func.block_insns(block).first();
         for &param in self.func.block_params(block) {
             if let Some(place) = self.state.find(var(param)) {
-                self.edits.defined(
-                    var(param),
-                    regalloc2::ProgPoint::before(first),
-                    place,
-                    self.frequency,
-                );
+                self.define(var(param), regalloc2::ProgPoint::before(first), place);
             }
         }
         self.entries.push(&self.state);
@@ -150,6 +147,9 @@ impl<F: Function> Scan<'_, F> {
             let becomes = self.live.vars[candidate.var as usize].becomes;
             if let Some(home) = self.planned_home(candidate.var).or(self.planned_home(becomes)) {
                 votes.cast(home, total * GOES_ROUND);
+            }
+            if let Some(wanted) = self.wanted(candidate.var) {
+                votes.cast(wanted, total * GOES_ON);
             }
             for &pred in preds {
                 let source = candidate

@@ -27,11 +27,12 @@ use webs::Webs;
 type Var = u32;
 
 /// Allocates, unless the function is too tangled for the work to stay linear. `frequencies` are
-/// those of the blocks.
+/// those of the blocks, and `is_bare` tells those that should need no frame.
 pub(super) fn allocate<F: Function>(
     func: &F,
     env: &MachineEnv,
     frequencies: &[f32],
+    is_bare: impl Fn(Block) -> bool,
 ) -> Option<Output> {
     let registers = Registers::new(env);
     let live = Liveness::new(func, frequencies, &registers)?;
@@ -56,9 +57,11 @@ pub(super) fn allocate<F: Function>(
         loops: Vec::new(),
         point: ProgPoint::before(regalloc2::Inst::new(0)),
         frequency: 1.0,
+        is_bare: false,
         walked: 0,
     };
     for block in (0..func.num_blocks()).map(Block::new) {
+        scan.is_bare = is_bare(block);
         scan.enter(block);
         scan.walk(block, &mut output.inst_alloc_offsets)?;
     }
@@ -91,6 +94,8 @@ struct Scan<'a, F> {
     /// Where edits go, and how often that place runs.
     point: ProgPoint,
     frequency: f32,
+    /// Whether the current block is to do without saved registers and spill slots, if it can.
+    is_bare: bool,
 
     /// The position of the current instruction in its block, in units of distance.
     walked: u32,

@@ -59,13 +59,16 @@ impl Edits {
     pub fn push(&mut self, point: ProgPoint, from: Location, to: Location) {
         self.list.push(Edit { point, from, to, spills: None });
     }
-
-    pub fn defined(&mut self, var: Var, point: ProgPoint, place: Place, frequency: f32) {
-        self.origins[var as usize] = Origin { point, place: place as u8, frequency, stores: 0.0 };
-    }
 }
 
 impl<F: Function> Scan<'_, F> {
+    /// Notes where the variable could be stored once and for all. A bare block is no place for that.
+    pub(super) fn define(&mut self, var: Var, point: ProgPoint, place: Place) {
+        let frequency = if self.is_bare { f32::INFINITY } else { self.frequency };
+        self.edits.origins[var as usize] =
+            Origin { point, place: place as u8, frequency, stores: 0.0 };
+    }
+
     /// Makes sure that the variable is in its slot.
     pub(super) fn store(&mut self, held: Held) {
         if !held.is_clean {

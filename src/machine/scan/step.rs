@@ -131,7 +131,7 @@ impl<F: Function> Scan<'_, F> {
         self.touched |= 1 << place;
         if next_use != NEVER {
             self.occupy(place, var, false, next_use);
-            self.edits.defined(var, ProgPoint::after(inst), place, self.frequency);
+            self.define(var, ProgPoint::after(inst), place);
         }
     }
 
@@ -360,11 +360,17 @@ impl<F: Function> Scan<'_, F> {
         self.transfer(&mut transfers, busy | self.state.occupied);
     }
 
-    /// The register that the variable would best be in.
-    fn wish(&self, var: Var) -> Option<Place> {
+    /// The register that an instruction will ask for the variable in, unless a call comes first.
+    pub(super) fn wanted(&self, var: Var) -> Option<Place> {
         let facts = self.live.vars[var as usize];
-        let wanted = facts.wanted_in.filter(|_| facts.crossings < WORTH_SAVING).map(usize::from);
-        self.webs.home(var).or(self.webs.home(facts.becomes)).or(wanted)
+        facts.wanted_in.filter(|_| facts.crossings < WORTH_SAVING).map(usize::from)
+    }
+
+    /// The register that the variable would best be in. In a loop, its web comes first.
+    fn wish(&self, var: Var) -> Option<Place> {
+        let becomes = self.live.vars[var as usize].becomes;
+        let home = self.webs.home(var).or(self.webs.home(becomes));
+        if self.loops.is_empty() { self.wanted(var).or(home) } else { home.or(self.wanted(var)) }
     }
 
     /// A free register among `allowed`, the one that is least likely to be regretted.
@@ -379,13 +385,15 @@ impl<F: Function> Scan<'_, F> {
         let (saved, planned) = (self.registers.saved, self.planned());
         let wished = self.wish(var).map_or(0, |place| 1 << place);
         let kind = match facts.crossings {
+            _ if self.is_bare => !saved,
             WORTH_SAVING.. => saved,
             crossings if crossings > self.frequency / 4.0 => saved & self.touched,
             _ => !saved,
         };
         let is_unsafe = kind & saved != 0 && wished & (saved | planned) == 0 && free & kind != 0;
         let paid = self.touched | !saved;
-        let preferences = [if is_unsafe { 0 } else { wished }, !planned, kind, paid, near];
+        let unsaved = if self.is_bare { !saved } else { 0 };
+        let preferences = [unsaved, if is_unsafe { 0 } else { wished }, !planned, kind, paid, near];
         let best = preferences
             .into_iter()
             .fold(free, |best, liked| if best & liked != 0 { best & liked } else { best });

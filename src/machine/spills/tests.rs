@@ -68,6 +68,7 @@ fn code(rng: &mut Rng) -> Code<AArch64> {
             depth: 0,
             cold: false,
             returns_at_once: false,
+            is_bare: false,
             heads: None,
         }
     };

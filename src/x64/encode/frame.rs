@@ -26,23 +26,13 @@ impl Encoder<'_> {
         if !frame.has_record {
             return;
         }
-        let describe = |encoder: &mut Self, step| {
-            if frame.unwind_info {
-                encoder.asm.unwind(step);
-            }
-        };
-        // Windows counts this distance in units of 16 bytes.
-        let offset_downward_to_clobbers = frame.saved_bytes.next_multiple_of(16);
-        let saved_at = |reg: PReg, depth: u32| UnwindInst::SaveReg {
-            clobber_offset: offset_downward_to_clobbers - depth,
-            reg: reg.into(),
-        };
+        let offset_downward_to_clobbers = offset_of_saves(frame);
         let offset_upward_to_caller_sp = RECORD_BYTES;
         put!(self, pushq_o(RBP));
-        describe(self, UnwindInst::PushFrameRegs { offset_upward_to_caller_sp });
+        self.asm.unwind(frame, UnwindInst::PushFrameRegs { offset_upward_to_caller_sp });
         put!(self, movq_mr(RBP, RSP));
-        describe(
-            self,
+        self.asm.unwind(
+            frame,
             UnwindInst::DefineNewFrame { offset_upward_to_caller_sp, offset_downward_to_clobbers },
         );
         self.guards(frame);
@@ -52,16 +42,25 @@ impl Encoder<'_> {
             put!(self, pushq_o(RBP));
             put!(self, movq_mr(RBP, RSP));
         }
+    }
 
+    pub fn saves(&mut self, frame: &Frame, at_entry: bool) {
+        let saved_at = |reg: PReg, depth: u32| UnwindInst::SaveReg {
+            clobber_offset: offset_of_saves(frame) - depth,
+            reg: reg.into(),
+        };
         let ints = saved_ints(frame);
         for (&reg, count) in ints.iter().rev().zip(1..) {
             put!(self, pushq_o(reg.hw_enc() as u8));
-            describe(self, saved_at(reg, 8 * count));
+            self.asm.unwind(frame, saved_at(reg, 8 * count));
         }
-        self.move_stack(8 * ints.len() as i32 - frame.size as i32);
+        match 8 * ints.len() as i32 - frame.size as i32 {
+            rest @ ..0 if !at_entry => put!(self, leaq_rm(RSP, offset_from(RSP, rest))),
+            rest => self.move_stack(rest),
+        }
         for (reg, depth) in saved_floats(frame) {
             self.store(Reg::physical(reg), below_record(depth));
-            describe(self, saved_at(reg, depth));
+            self.asm.unwind(frame, saved_at(reg, depth));
         }
     }
 
@@ -180,6 +179,11 @@ impl Encoder<'_> {
 /// Where the function's own return address is, if it has a record.
 pub(super) fn return_address() -> Amode<u8> {
     offset_from(RBP, 8)
+}
+
+/// How far below the record unwind info takes the saves to start. Windows counts that in units of 16.
+fn offset_of_saves(frame: &Frame) -> u32 {
+    frame.saved_bytes.next_multiple_of(16)
 }
 
 fn saved_ints(frame: &Frame) -> &[PReg] {
