@@ -94,14 +94,16 @@ impl Listing {
 
 pub(super) fn assemble(source: &str) -> Vec<u32> {
     let versioned = (14..40).rev().map(|version| format!("llvm-mc-{version}"));
-    let start = |program| {
-        let mut command = Command::new(program);
-        command.args(["-triple=aarch64", "-mattr=+dotprod,+i8mm", "-show-encoding"]);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok()
+    // Under an emulator, starting a missing program seems to succeed.
+    let works = |program: &String| {
+        Command::new(program).arg("--version").output().is_ok_and(|it| it.status.success())
     };
-    let mut child = versioned.chain(["llvm-mc".into()]).find_map(start).expect(
+    let program = versioned.chain(["llvm-mc".into()]).find(works).expect(
         "this test needs `llvm-mc` or `llvm-mc-NN`, version 14 or later, on PATH (Debian: `llvm`)",
     );
+    let mut command = Command::new(program);
+    command.args(["-triple=aarch64", "-mattr=+dotprod,+i8mm", "-show-encoding"]);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     // It reads all of its input before it writes anything.
     child.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();

@@ -48,11 +48,9 @@ fn run_with_c(arch: Arch, main: &str, object: &[u8], build: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("main.c"), main).unwrap();
     fs::write(folder.path().join("code.o"), object).unwrap();
-    let emulator = match arch.is_host() {
-        true => String::new(),
-        false => format!("qemu-{arch} -L /usr/{arch}-linux-gnu"),
-    };
-    let script = format!("CC={arch}-linux-gnu-gcc; {build} && {emulator} ./a.out");
+    // The shell says which machine this is, as the test itself may be running under an emulator.
+    let emulator = format!("[ $(uname -m) = {arch} ] || echo qemu-{arch} -L /usr/{arch}-linux-gnu");
+    let script = format!("CC={arch}-linux-gnu-gcc; {build} && $({emulator}) ./a.out");
     let output = Command::new("sh").args(["-c", &script]).current_dir(&folder).output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{script}: {}\n{errors}", output.status);

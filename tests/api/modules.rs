@@ -1,7 +1,9 @@
 //! `define_function` with Cranelift's own modules, beside functions that stock defines.
 
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{FuncId, Linkage, Module, ModuleError, default_libcall_names};
+use cranelift_module::{
+    DataDescription, FuncId, Linkage, Module, ModuleError, default_libcall_names,
+};
 use cranelift_object::{ObjectBuilder, ObjectModule};
 use extfold_harness::Arch;
 
@@ -89,6 +91,61 @@ fn ours_and_stock_call_each_other_in_a_jit() {
                 unsafe { std::mem::transmute::<*const u8, extern "C" fn(i64) -> i64>(code) };
             assert_eq!(entry(3), EXPECTED, "{convention}, {level}, ours = {ours:03b}");
         }
+    }
+}
+
+/// Reaches data, a function of the host and a libcall, by each kind of relocation that a JIT needs.
+const RELOCATED: &str = "
+function u0:1(i64) -> i64 system_v {
+    gv0 = symbol colocated u1:0+8
+    gv1 = symbol u1:0+16
+    sig0 = (i64) -> i64 system_v
+    fn0 = u0:0 sig0
+    fn1 = %FloorF64(f64) -> f64 system_v
+block0(v0: i64):
+    v1 = symbol_value.i64 gv0
+    v2 = sload16.i64 v1
+    v3 = iadd v0, v2
+    v4 = call fn0(v3)
+    v5 = func_addr.i64 fn0
+    v6 = call_indirect sig0, v5(v4)
+    v7 = symbol_value.i64 gv1
+    v8 = load.f64 v7
+    v9 = call fn1(v8)
+    v10 = fcvt_to_sint.i64 v9
+    v11 = iadd v6, v10
+    return v11
+}";
+
+#[test]
+fn a_jit_resolves_data_host_functions_and_libcalls() {
+    extern "C" fn triple(x: i64) -> i64 {
+        3 * x
+    }
+    extern "C" fn floor(x: f64) -> f64 {
+        x.floor()
+    }
+    for level in ["none", "speed"] {
+        let builder = JITBuilder::with_flags(&[("opt_level", level)], default_libcall_names());
+        let mut builder = builder.unwrap();
+        builder.symbol("triple", triple as *const u8);
+        builder.symbol("floor", floor as *const u8);
+        let mut module = JITModule::new(builder);
+
+        let mut data = DataDescription::new();
+        data.define([0, -7_i64 as u64, (-2.5_f64).to_bits()].map(u64::to_le_bytes).concat().into());
+        let data_id = module.declare_anonymous_data(false, false).unwrap();
+        module.define_data(data_id, &data).unwrap();
+
+        let mut ctx = context(RELOCATED);
+        module.declare_function("triple", Linkage::Import, &ctx.func.signature).unwrap();
+        let id = module.declare_anonymous_function(&ctx.func.signature).unwrap();
+        strict().define_function(&mut module, id, &mut ctx).unwrap();
+        module.finalize_definitions().unwrap();
+        let code = module.get_finalized_function(id);
+        // SAFETY: that is the function's signature, and the module outlives the call.
+        let entry = unsafe { std::mem::transmute::<*const u8, extern "C" fn(i64) -> i64>(code) };
+        assert_eq!(entry(100), (100 - 7) * 9 - 3, "{level}");
     }
 }
 
