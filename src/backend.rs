@@ -24,6 +24,27 @@ pub struct Compiled {
 }
 
 /// A compiler that keeps its buffers between functions. Use one for each thread.
+///
+/// ```
+/// # use extfold::cranelift_codegen::{Context, isa, settings};
+/// use extfold::{Backend, Options};
+///
+/// let isa = isa::lookup_by_name("aarch64")?.finish(settings::Flags::new(settings::builder()))?;
+/// let mut backend = Backend::new(Options::new().strict(true).explain(true));
+/// let text = "
+///     function %f(i64) -> i64 {
+///     block0(v0: i64):
+///         v1 = load.i16 v0
+///         v2 = sextend.i64 v1
+///         return v2
+///     }";
+/// for func in cranelift_reader::parse_functions(text)? {
+///     let compiled = backend.compile(&mut Context::for_function(func), &*isa)?;
+///     assert_eq!(compiled.code.code_buffer().len(), 8); // ldrsh x0, [x0]; ret
+///     assert!(compiled.report.extends()[0].folded_by.is_some());
+/// }
+/// # anyhow::Ok(())
+/// ```
 #[derive(Default)]
 pub struct Backend {
     options: Options,
@@ -211,6 +232,8 @@ pub fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Compiled, Error
 }
 
 /// Replaces `module.define_function(id, ctx)`. See [`Backend::define_function`].
+///
+/// For a module behind a `MutexGuard` or another smart pointer, pass `&mut *module`.
 pub fn define_function<M: Module + ?Sized>(
     module: &mut M,
     id: FuncId,

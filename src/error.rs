@@ -11,6 +11,23 @@ use crate::Fallback;
 ///
 /// It converts into [`ModuleError`] and [`CodegenError`], so a `?` after the changed call keeps
 /// working.
+///
+/// ```
+/// # use extfold::cranelift_codegen::{Context, isa, settings};
+/// use extfold::{Backend, Error, Options};
+///
+/// let isa = isa::lookup_by_name("x86_64")?.finish(settings::Flags::new(settings::builder()))?;
+/// let text = "function %f() winch {\n block0:\n return\n }";
+/// let mut ctx = Context::for_function(cranelift_reader::parse_functions(text)?.remove(0));
+///
+/// let mut strict = Backend::new(Options::new().strict(true));
+/// assert!(matches!(strict.compile(&mut ctx, &*isa), Err(Error::Unsupported(_))));
+///
+/// // By default stock Cranelift compiles it, and the report says why.
+/// let compiled = extfold::compile(&mut ctx, &*isa)?;
+/// assert!(compiled.report.fallback().is_some_and(|why| why.reason.contains("winch")));
+/// # anyhow::Ok(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {

@@ -6,6 +6,14 @@ use std::str::FromStr;
 /// The settings of a [`Backend`](crate::Backend).
 ///
 /// The target, its features and the optimization level come from Cranelift's ISA object.
+///
+/// ```
+/// use extfold::{Backend, Options, Pass};
+///
+/// let options = Options::new().strict(true).disable(Pass::Hoist).print_after("promote".parse()?);
+/// let backend = Backend::new(options);
+/// # Ok::<(), String>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub(crate) strict: bool,
