@@ -129,13 +129,23 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// An emulator does not follow the programs that its guest starts, so it is started anew.
+fn this_program() -> Result<Command> {
+    let program = std::env::current_exe()?;
+    let emulator = std::env::var("EXTFOLD_WASMTIME_EMULATOR").unwrap_or_default();
+    let mut words = emulator.split_whitespace();
+    let Some(emulator) = words.next() else { return Ok(Command::new(program)) };
+    let mut command = Command::new(emulator);
+    command.args(words).arg(program);
+    Ok(command)
+}
+
 fn judge(name: &str, mode: Mode, totals: &Mutex<Totals>) -> Result<()> {
     let mode = mode.to_possible_value().expect("no mode is hidden");
     let mode = mode.get_name();
     let start = |backend: Backend| -> Result<Output> {
         let arguments = ["test-one", name, mode, &backend.to_string()];
-        let mut command = Command::new(std::env::current_exe()?);
-        Ok(command.args(arguments).env("RUST_LIB_BACKTRACE", "0").output()?)
+        Ok(this_program()?.args(arguments).env("RUST_LIB_BACKTRACE", "0").output()?)
     };
     let ours = start(Backend::Extfold)?;
     let errors = String::from_utf8_lossy(&ours.stderr);
