@@ -60,8 +60,9 @@ impl Target for AArch64 {
     const HALF_SAVED: PRegSet = abi::SAVED_FLOATS;
 
     fn new(isa: &dyn TargetIsa) -> Self {
-        let (flags, features) = (isa.flags(), isa.isa_flags());
-        let has = |name| features.iter().any(|it| it.name == name && it.as_bool() == Some(true));
+        let (flags, mut features) = (isa.flags(), isa.isa_flags());
+        features.retain(|feature| feature.as_bool() == Some(true));
+        let has = |name| features.iter().any(|feature| feature.name == name);
         Self {
             is_pic: flags.is_pic(),
             has_dotprod: has("has_dotprod"),

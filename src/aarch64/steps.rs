@@ -14,6 +14,9 @@ const MAX_DISTANCE: usize = 32;
 pub(super) fn step_after_accesses(code: &mut Code<AArch64>) {
     // Outside a loop the base is seldom finished with, and the allocator would have to copy it.
     for block in code.blocks.iter_mut().filter(|block| block.depth > 0) {
+        if !block.insts.iter().any(|inst| as_step(&inst.op).is_some()) {
+            continue;
+        }
         let mut kept: Vec<crate::machine::Inst<AArch64>> = Vec::with_capacity(block.insts.len());
         for inst in block.insts.drain(..) {
             let stepped = as_step(&inst.op).and_then(|(next, base, step)| {

@@ -41,7 +41,7 @@ pub(crate) fn promote(ed: &mut Editor, costs: &dyn Costs, stress: bool) {
         return;
     }
     let needs = Needs::new(ed);
-    let mut candidates = Vec::new();
+    let mut candidates = Vec::with_capacity(accesses.len());
     for inst in accesses {
         let Some(access) = access_of(ed, inst).filter(|access| ed.inst_of(access.addr).is_some())
         else {

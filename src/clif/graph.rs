@@ -225,12 +225,17 @@ impl Graph {
     /// The definition of a value. That of a parameter or a second result is opaque.
     #[inline]
     pub fn node(&self, value: Value) -> Node {
+        *self.node_if(value, |_| true)
+    }
+
+    /// The same, but opaque unless `is_shown` accepts its instruction. Rules ask this all the time,
+    /// and copying a whole node from a reference is much quicker than choosing it field by field.
+    #[inline]
+    pub fn node_if(&self, value: Value, is_shown: impl FnOnce(Inst) -> bool) -> &Node {
+        static OPAQUE: Node = Node::Opaque;
         let entry = self.entry(value);
-        entry
-            .inst
-            .expand()
-            .filter(|_| entry.is_first_result)
-            .map_or(Node::Opaque, |inst| self.node_at(inst))
+        let inst = entry.inst.expand().filter(|&inst| entry.is_first_result && is_shown(inst));
+        inst.map_or(&OPAQUE, |inst| &self.insts[inst.index()].node)
     }
 
     #[inline]
@@ -314,9 +319,18 @@ impl Graph {
 
     /// The instructions with one of these opcodes, definitions before their uses.
     pub fn find(&self, wanted: impl Fn(Opcode) -> bool) -> Vec<Inst> {
-        let count = self.count(&wanted);
-        let mut found = Vec::with_capacity(count);
-        found.extend(self.insts().filter(|&inst| wanted(self.opcode(inst))).take(count));
+        let (mut is_wanted, mut count) = ([false; 256], 0);
+        for &op in self.opcodes.iter().filter(|&&op| wanted(op)) {
+            is_wanted[op as usize] = true;
+            count += self.counts[op as usize].unwrap_or(0) as usize;
+        }
+        // Each is written down and then kept or not, which takes no branch that is hard to predict.
+        let (mut found, mut kept) = (vec![Inst::reserved_value(); count], 0);
+        for inst in self.insts() {
+            let Some(next) = found.get_mut(kept) else { break };
+            *next = inst;
+            kept += usize::from(is_wanted[self.opcode(inst) as usize]);
+        }
         found
     }
 

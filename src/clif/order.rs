@@ -5,6 +5,7 @@ use cranelift_codegen::Context;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::loop_analysis;
+use smallvec::SmallVec;
 
 use super::table;
 
@@ -18,7 +19,7 @@ pub(crate) struct Order {
 pub(crate) struct Loop {
     pub header: Block,
     /// The blocks that are in no loop inside this one, in order.
-    pub own_blocks: Vec<Block>,
+    pub own_blocks: SmallVec<[Block; 8]>,
     /// The last of all its blocks, those of inner loops included.
     pub last: Block,
     /// How deep loops nest inside it.
@@ -58,7 +59,7 @@ impl Order {
         // A block is ready once its forward predecessors are placed. It waits in the list of the
         // loop around it, and a loop is left only when its list is empty.
         let list_of = |lp: Option<loop_analysis::Loop>| lp.map_or(0, |lp| lp.as_u32() as usize + 1);
-        let mut ready = vec![Vec::new(); loops.loops().count() + 1];
+        let mut ready = vec![SmallVec::<[Block; 8]>::new(); loops.loops().count() + 1];
         ready[0].extend(func.layout.entry_block());
         let mut order = Self {
             blocks: Vec::with_capacity(func.dfg.num_blocks()),
@@ -98,7 +99,7 @@ impl Order {
             innermost = Some(self.loops.len() as u32);
             self.loops.push(Loop {
                 header: block,
-                own_blocks: Vec::new(),
+                own_blocks: SmallVec::new(),
                 last: block,
                 height: 0,
                 before,

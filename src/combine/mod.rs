@@ -179,9 +179,13 @@ impl Prelude for Combiner<'_, '_> {
     }
 
     fn def(&self, value: Value) -> (Type, Node) {
-        let node = self.ed.node(value);
-        let swapped = (self.swapped && value == self.subject).then(|| node.swapped()).flatten();
-        (self.ed.ty(value), swapped.unwrap_or(node))
+        if self.swapped
+            && value == self.subject
+            && let Some(swapped) = self.ed.node(value).swapped()
+        {
+            return (self.ed.ty(value), swapped);
+        }
+        (self.ed.ty(value), self.ed.node(value))
     }
 }
 

@@ -13,17 +13,20 @@ const MAX_NODES: u32 = 32;
 pub(super) fn merge_loads(ed: &mut Editor) {
     // Loads have the same stretch if they share a block and no effect lies between them.
     let mut stretches = table(ed.func.dfg.num_insts());
-    let (mut stretch, mut loads, mut joins) = (0, 0, Vec::new());
+    let (mut stretch, mut joins) = (0, Vec::new());
+    // The stretch of the last load that could be a piece, and whether any stretch had two.
+    let (mut last, mut has_pair) = (0, false);
     for &block in ed.flow.order.blocks() {
         stretch += 1;
         for inst in ed.block_insts(ed.func, block) {
             let op = ed.opcode(inst);
             if ed.has_effect(inst) {
                 stretch += 1;
-            } else if op.can_load() {
+            } else if let Node::Load { access, .. } = ed.node_at(inst) {
                 stretches[inst] = stretch;
-                loads += 1;
-            } else if is_join(op) && loads >= 2 {
+                has_pair |=
+                    access.ty.bits() < 64 && std::mem::replace(&mut last, stretch) == stretch;
+            } else if has_pair && is_join(op) {
                 joins.push(inst);
             }
         }

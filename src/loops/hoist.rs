@@ -46,7 +46,7 @@ impl Hoister<'_, '_> {
         let mut pressure = [TEMPORARIES; 2];
         let mut calls = false;
         for &param in self.ed.func.dfg.block_params(lp.header) {
-            pressure[self.class(param)] += 1;
+            pressure[class(self.ed, param)] += 1;
         }
         for &block in &lp.own_blocks {
             if self.ed.func.layout.is_cold(block) {
@@ -58,19 +58,19 @@ impl Hoister<'_, '_> {
                 calls |= op.is_call();
                 let mut is_invariant = may_move(ed, inst);
                 let mut reads = SmallVec::<[Value; 4]>::new();
-                let mut operands = SmallVec::<[Value; 4]>::new();
-                ed.for_operands(inst, |value| operands.push(value));
-                for value in operands {
+                ed.for_operands(inst, |value| {
+                    let home = ed.block_of(value);
                     if is_constant(ed, value) {
-                    } else if ed.inst_of(value).is_some_and(|def| self.is_inside_invariant(lp, def))
+                    } else if ed.inst_of(value).is_some_and(|def| self.invariant.contains(def))
+                        && flow.order.header(home) == Some(lp.header)
                     {
                         reads.push(value);
-                    } else if flow.domtree.block_dominates(lp.header, ed.block_of(value)) {
+                    } else if home == block || flow.domtree.block_dominates(lp.header, home) {
                         is_invariant = false;
                     } else if self.counted_for[value].replace(lp.header) != Some(lp.header) {
-                        pressure[self.class(value)] += 1;
+                        pressure[class(ed, value)] += 1;
                     }
-                }
+                });
                 if is_invariant {
                     self.invariant.insert(inst);
                 } else {
@@ -103,7 +103,7 @@ impl Hoister<'_, '_> {
             let frees_register = inputs.any(|&x| ed.uses(x) == 1);
 
             // Even from a spill slot, the result of two instructions comes cheaper than they do.
-            let spare = &mut spare[self.class(value)];
+            let spare = &mut spare[class(ed, value)];
             if frees_register && every_trip
                 || *spare > 0 && lp.height == 0
                 || work > 1 && every_trip
@@ -112,10 +112,6 @@ impl Hoister<'_, '_> {
                 cone.into_iter().for_each(|inst| lift(self.ed, inst));
             }
         }
-    }
-
-    fn class(&self, value: Value) -> usize {
-        usize::from(!self.ed.ty(value).is_int())
     }
 
     fn is_inside_invariant(&self, lp: &Loop, inst: Inst) -> bool {
@@ -143,6 +139,10 @@ impl Hoister<'_, '_> {
         cone.push(inst);
         cone.len() <= MAX_CONE
     }
+}
+
+fn class(ed: &Editor, value: Value) -> usize {
+    usize::from(!ed.ty(value).is_int())
 }
 
 fn is_constant(ed: &Editor, value: Value) -> bool {

@@ -115,6 +115,19 @@ pub(super) fn returns_of(signature: &Signature) -> &[AbiParam] {
     }
 }
 
+/// The registers of each class, in regalloc2's order.
+const CLASSES: [PRegSet; 3] =
+    [first_32(RegClass::Int), first_32(RegClass::Float), PRegSet::empty()];
+
+const fn first_32(class: RegClass) -> PRegSet {
+    let (mut set, mut number) = (PRegSet::empty(), 0);
+    while number < 32 {
+        set = set.with(PReg::new(number, class));
+        number += 1;
+    }
+    set
+}
+
 impl Convention {
     pub(super) fn assign(&self, signature: &Signature) -> Assignment {
         let results = self.results.locate(returns_of(signature), 0);
@@ -145,14 +158,7 @@ impl Convention {
 
     /// These registers, to be allocated. One that must be saved first is the last resort.
     pub fn registers(&self, allocatable: PRegSet) -> MachineEnv {
-        let by_class = |set: PRegSet| {
-            [RegClass::Int, RegClass::Float, RegClass::Vector].map(|class| {
-                let [mut before, mut through] = [PRegSet::empty(); 2];
-                before.add_up_to(PReg::new(0, class));
-                through.add_up_to(PReg::new(PReg::MAX, class));
-                set & through & before.invert()
-            })
-        };
+        let by_class = |set: PRegSet| CLASSES.map(|class| set & class);
         MachineEnv {
             preferred_regs_by_class: by_class(allocatable & self.callee_saved.invert()),
             non_preferred_regs_by_class: by_class(allocatable & self.callee_saved),

@@ -144,10 +144,10 @@ impl<S: Span> Assembly<S> {
     pub(super) fn new(blocks: usize, expected_bytes: usize, entry_size: Size) -> Self {
         Self {
             bytes: Vec::with_capacity(expected_bytes),
-            gaps: Vec::new(),
+            gaps: Vec::with_capacity(blocks),
             labels: vec![Position::default(); blocks],
             differences: Vec::new(),
-            records: Vec::new(),
+            records: Vec::with_capacity(expected_bytes / 8),
             alignment: 1,
             source: RelSourceLoc::default(),
             traps: Pool::default(),
@@ -161,6 +161,7 @@ impl<S: Span> Assembly<S> {
         Position { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
     }
 
+    #[inline]
     pub fn put(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
     }

@@ -4,7 +4,7 @@
 //! An allocator that walks forwards picks a register before it knows all that will be asked of it.
 //! This walk goes backwards, and mends such picks within a block.
 
-use super::code::Inst;
+use super::code::{Block, Inst};
 use super::live::{Regs, Touched, live_at_exits};
 use super::{Code, Instruction, Op, Reg, Role, Target};
 
@@ -12,10 +12,16 @@ use super::{Code, Instruction, Op, Reg, Role, Target};
 const MAX_DISTANCE: usize = 16;
 
 pub(crate) fn tidy_copies<T: Target>(code: &mut Code<T>) {
+    let has_copies = |block: &Block<T>| block.insts.iter().any(|inst| is_copy(&inst.op));
+    if !code.blocks.iter().any(has_copies) {
+        return;
+    }
     let allocated = Regs::from(code.written);
     let at_exits = live_at_exits(&mut code.blocks);
-    let mut kept = Vec::new();
-    for (block, mut live) in code.blocks.iter_mut().zip(at_exits) {
+    let mut kept = Vec::with_capacity(32);
+    for (block, mut live) in
+        code.blocks.iter_mut().zip(at_exits).filter(|(block, _)| has_copies(block))
+    {
         while let Some(mut inst) = block.insts.pop() {
             let made = match inst.op {
                 Op::Load { dst, mem, .. } if mem.is_spill() => Some(dst),
@@ -39,6 +45,10 @@ pub(crate) fn tidy_copies<T: Target>(code: &mut Code<T>) {
         }
         block.insts.extend(kept.drain(..).rev());
     }
+}
+
+fn is_copy<T: Target>(op: &Op<T>) -> bool {
+    matches!(op, Op::Move { .. }) || matches!(op, Op::Load { mem, .. } if mem.is_spill())
 }
 
 /// The register that the operation fills, if it reads only registers and has no other purpose.

@@ -4,6 +4,8 @@
 //! blocks if it can. A loop is thereby cut at a conditional exit, so that an iteration takes one
 //! branch wherever its test was written.
 
+use smallvec::SmallVec;
+
 use super::code::{Block, Exit};
 use super::frequency::{estimate_frequencies, shares};
 use super::{Code, Condition, Frame, Op, Target};
@@ -28,9 +30,10 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
     skip_empty_blocks(blocks);
     let live = reachable(blocks);
 
-    let mut edges = Vec::new();
+    let mut edges = Vec::with_capacity(2 * blocks.len());
     for (from, block) in blocks.iter().enumerate().filter(|&(from, _)| live[from]) {
-        let taken: Vec<_> = shares(blocks, block).map(|share| share * frequencies[from]).collect();
+        let taken: SmallVec<[_; 2]> =
+            shares(blocks, block).map(|share| share * frequencies[from]).collect();
         let jump_saved = match block.exit {
             Exit::Jump(_) => taken[0],
             // Either edge falling through spares the jump, which would be on the rarer one.
@@ -53,7 +56,8 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
     let mut heads: Vec<_> = heads.collect();
     heads.sort_by_key(|&head| (region(&blocks[head]), !blocks[head].completes_frame()));
     let chain = |head| std::iter::successors(Some(head), |&block| chains.next[block]);
-    let mut layout: Vec<_> = heads.into_iter().flat_map(chain).map(|block| block as u32).collect();
+    let mut layout = Vec::with_capacity(blocks.len());
+    layout.extend(heads.into_iter().flat_map(chain).map(|block| block as u32));
 
     copy_tails(blocks, &layout, frame);
     let live = reachable(blocks);
@@ -122,11 +126,12 @@ fn copy_tails<T: Target>(blocks: &mut [Block<T>], layout: &[u32], frame: &Frame)
 
 fn reachable<T: Target>(blocks: &[Block<T>]) -> Vec<bool> {
     let mut seen = vec![false; blocks.len()];
-    let mut pending = vec![0];
+    let mut pending = Vec::with_capacity(blocks.len());
+    pending.push(0);
+    seen[0] = true;
     while let Some(block) = pending.pop() {
-        if !std::mem::replace(&mut seen[block as usize], true) {
-            pending.extend(&blocks[block as usize].succs);
-        }
+        let succs = blocks[block as usize].succs.iter();
+        pending.extend(succs.filter(|&&succ| !std::mem::replace(&mut seen[succ as usize], true)));
     }
     seen
 }

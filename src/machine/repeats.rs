@@ -33,7 +33,7 @@ pub(crate) fn drop_repeats<T: Target>(code: &mut Code<T>) {
     let mut aliases = Vec::new();
     // A successor of a conditional branch has no other predecessor. `made` holds what each block
     // left, and `inherited` which part of that a block starts with, and at which position.
-    let mut made = Vec::<Made<T::Inst>>::new();
+    let mut made = Vec::<Made<T::Inst>>::with_capacity(code.num_regs);
     let mut inherited = vec![(0..0, 0); code.blocks.len()];
     for (index, block) in code.blocks.iter_mut().enumerate() {
         let (range, mut position) = inherited[index].clone();

@@ -161,7 +161,7 @@ impl<T: Target> Costs for T {
     /// The allocator prefers the registers that a call changes.
     fn registers(&self, float: bool, calls: bool) -> i64 {
         let (env, class) = (Target::registers(self, CallConv::SystemV), usize::from(float));
-        let count = |regs: [PRegSet; 3]| regs[class].into_iter().count() as i64;
+        let count = |regs: [PRegSet; 3]| i64::from(regs[class].len());
         count(env.non_preferred_regs_by_class)
             + if calls { 0 } else { count(env.preferred_regs_by_class) }
     }

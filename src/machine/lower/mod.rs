@@ -182,7 +182,7 @@ impl<T: Target> Lowering<'_, T> {
                 .collect();
             self.code.blocks[index].params = params;
         }
-        self.code.blocks[index].insts = self.insts.drain(..).rev().collect();
+        self.code.blocks[index].insts.extend(self.insts.drain(..).rev());
         Ok(())
     }
 
@@ -283,13 +283,13 @@ impl<T: Target> Lowering<'_, T> {
     /// Whether folding the definition of a value into the root can pay. It cannot if that would
     /// bring work into a loop or keep operands alive out of one, or if an edge needs the value
     /// anyway: a counter and its successor would then both be live.
-    fn is_within_reach(&self, value: Value) -> bool {
-        let Some(inst) = self.graph.inst_of(value) else { return false };
+    fn is_within_reach(&self, value: Value, inst: ir::Inst) -> bool {
         let in_this_loop = || {
             let block = self.graph.block_at(inst);
             block == self.block || self.order.same_loop(block, self.block)
         };
         match self.graph.opcode(inst) {
+            _ if inst == self.root => true,
             Opcode::Iconst | Opcode::F32const | Opcode::F64const | Opcode::Vconst => true,
             Opcode::StackAddr => true,
             // x86-64 has these only together with the narrowing that follows them.
@@ -299,11 +299,11 @@ impl<T: Target> Lowering<'_, T> {
                 true
             }
             // That is too long to repeat for each reader.
-            Opcode::Icmp if self.func.dfg.ctrl_typevar(inst) == I128 && inst != self.root => {
+            Opcode::Icmp if self.func.dfg.ctrl_typevar(inst) == I128 => {
                 self.single_use(value).is_some() && in_this_loop()
             }
             Opcode::Icmp | Opcode::Fcmp => in_this_loop(),
-            _ => inst == self.root || !self.uses.is_passed(value) && in_this_loop(),
+            _ => !self.uses.is_passed(value) && in_this_loop(),
         }
     }
 }
@@ -322,8 +322,7 @@ impl<T: Target> Prelude for Lowering<'_, T> {
     }
 
     fn def(&self, value: Value) -> (Type, Node) {
-        let visible = self.is_within_reach(value);
-        (self.graph.ty(value), if visible { self.graph.node(value) } else { Node::Opaque })
+        (self.graph.ty(value), *self.graph.node_if(value, |inst| self.is_within_reach(value, inst)))
     }
 
     fn value_type(&self, value: Value) -> Type {

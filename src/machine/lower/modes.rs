@@ -118,7 +118,10 @@ struct ForSum<'a, 'b, T: Target> {
 impl<T: Target> Reach for ForSum<'_, '_, T> {
     fn opens(&self, value: Value) -> bool {
         let cx = self.cx;
-        let dies = || cx.single_use(value).is_some() && cx.is_within_reach(value);
+        let dies = || {
+            cx.single_use(value).is_some()
+                && cx.graph.inst_of(value).is_some_and(|inst| cx.is_within_reach(value, inst))
+        };
         value == self.root || is_constant(cx, value) || dies()
     }
 

@@ -116,11 +116,8 @@ impl<F: Function> Scan<'_, F> {
     ) {
         let (func, live_in) = (self.func, &self.live.blocks[block.index()].live_in);
         let exit = self.exits.get(pred.index());
-        // The table of distances is borrowed to find each register by its variable.
-        for (position, held) in exit.iter().enumerate() {
-            self.distances[held.var as usize] = position as u32;
-        }
-        let held = |var: Var| exit.get(self.distances[var as usize] as usize).copied();
+        self.finders[0].index(exit);
+        let held = |var: Var| self.finders[0].find(exit, var);
         let mut params = func.block_params(block).iter().enumerate();
         candidates.clear();
         for &(live, distance) in live_in {
@@ -132,7 +129,6 @@ impl<F: Function> Scan<'_, F> {
                 candidates.push(Candidate { var: live, distance, position, held });
             }
         }
-        exit.iter().for_each(|held| self.distances[held.var as usize] = NEVER);
     }
 
     /// Keeps what most executions bring in a register, unless it would be loaded only to be lost.

@@ -16,11 +16,11 @@ mod state;
 mod step;
 mod webs;
 
-use regalloc2::{Allocation, Block, Function, MachineEnv, Output, ProgPoint};
+use regalloc2::{Allocation, Block, Function, MachineEnv, Output, PRegSet, ProgPoint};
 
 use liveness::Liveness;
 use moves::Edits;
-use state::{Registers, Snapshots, State};
+use state::{Finder, Registers, Snapshots, State};
 use webs::Webs;
 
 /// A virtual register, by its index.
@@ -53,6 +53,8 @@ pub(super) fn allocate<F: Function>(
         weights: vec![0.0; func.num_vregs()],
         next_uses: Vec::with_capacity(64),
         distances: vec![liveness::NEVER; func.num_vregs()],
+        finders: [0, 1].map(|_| Finder::new(func.num_vregs())),
+        clobbered: Default::default(),
         candidates: Vec::with_capacity(32),
         loops: Vec::new(),
         point: ProgPoint::before(regalloc2::Inst::new(0)),
@@ -65,9 +67,7 @@ pub(super) fn allocate<F: Function>(
         scan.enter(block);
         scan.walk(block, &mut output.inst_alloc_offsets)?;
     }
-    for block in (0..func.num_blocks()).map(Block::new) {
-        scan.resolve_edge(block);
-    }
+    scan.resolve_edges();
     output.allocs = scan.allocations;
     slots::finish(func, &live, &scan.webs, scan.edits, &mut output);
     Some(output)
@@ -105,6 +105,10 @@ struct Scan<'a, F> {
     candidates: Vec<entry::Candidate>,
     /// How much the loop being planned uses each web.
     weights: Vec<f32>,
-    /// A table by variable that is left clear between uses.
+    /// For the two ends of an edge.
+    finders: [Finder; 2],
+    /// What the last call clobbered, which the next most likely does too, and the same as a mask.
+    clobbered: (PRegSet, u64),
+    /// The distance to each variable's next use, while a block is looked at. Otherwise `NEVER`.
     distances: Vec<u32>,
 }

@@ -4,7 +4,7 @@ use regalloc2::{Block, Function, ProgPoint};
 use smallvec::SmallVec;
 
 use super::entry::argument;
-use super::liveness::{NEVER, var};
+use super::liveness::var;
 use super::state::{CLASSES, Held, Place, places};
 use super::{Scan, Var};
 
@@ -53,7 +53,7 @@ impl Edits {
     pub fn new(vars: usize) -> Self {
         let point = ProgPoint::before(regalloc2::Inst::new(0));
         let unknown = Origin { point, place: 0, frequency: f32::INFINITY, stores: 0.0 };
-        Self { list: Vec::new(), origins: vec![unknown; vars] }
+        Self { list: Vec::with_capacity(vars / 4), origins: vec![unknown; vars] }
     }
 
     pub fn push(&mut self, point: ProgPoint, from: Location, to: Location) {
@@ -79,20 +79,26 @@ impl<F: Function> Scan<'_, F> {
         }
     }
 
-    /// If the block ends in a jump, leaves everything where its successor expects it.
-    pub(super) fn resolve_edge(&mut self, block: Block) {
-        let (func, live) = (self.func, self.live);
-        let &[succ] = func.block_succs(block) else { return };
-        self.point = ProgPoint::before(func.block_insns(block).last());
-        self.frequency = self.frequencies[block.index()];
-        let exit: SmallVec<[Held; 32]> = self.exits.get(block.index()).into();
-        let entry: SmallVec<[Held; 32]> = self.entries.get(succ.index()).into();
-        // The table of distances is borrowed to find a variable in both: by a byte for each.
-        for (shift, state) in [(0, &exit), (8, &entry)] {
-            for (position, held) in state.iter().enumerate() {
-                self.distances[held.var as usize] ^= (!(position as u32) & 0xff) << shift;
+    /// Has each jump leave everything where its successor expects it.
+    pub(super) fn resolve_edges(&mut self) {
+        let (exits, entries) = (std::mem::take(&mut self.exits), std::mem::take(&mut self.entries));
+        for block in (0..self.func.num_blocks()).map(Block::new) {
+            if let &[succ] = self.func.block_succs(block) {
+                self.resolve_edge(
+                    (block, exits.get(block.index())),
+                    (succ, entries.get(succ.index())),
+                );
             }
         }
+    }
+
+    /// Each block comes with what the registers hold at its end of the edge.
+    fn resolve_edge(&mut self, (block, exit): (Block, &[Held]), (succ, entry): (Block, &[Held])) {
+        let (func, live) = (self.func, self.live);
+        self.point = ProgPoint::before(func.block_insns(block).last());
+        self.frequency = self.frequencies[block.index()];
+        self.finders[0].index(exit);
+        self.finders[1].index(entry);
 
         let mut transfers = SmallVec::<[Transfer; 8]>::new();
         let mut stored = 0u64;
@@ -101,8 +107,8 @@ impl<F: Function> Scan<'_, F> {
             let position = params.find(|&(_, &param)| var(param) == target);
             let source =
                 position.map_or(target, |(position, _)| var(argument(func, block, position)));
-            let held = exit.get(self.distances[source as usize] as usize & 0xff).copied();
-            let wanted = entry.get(self.distances[target as usize] as usize >> 8 & 0xff).copied();
+            let held = self.finders[0].find(exit, source);
+            let wanted = self.finders[1].find(entry, target);
             if held.is_none() && wanted.is_none() && source == target {
                 continue;
             }
@@ -112,7 +118,8 @@ impl<F: Function> Scan<'_, F> {
             );
             let from = held.map_or(own, |held| Location::Reg(held.place.into()));
             let class = live.vars[target as usize].class.into();
-            if let Some(wanted) = wanted {
+            if let Some(wanted) = wanted.filter(|wanted| from != Location::Reg(wanted.place.into()))
+            {
                 transfers.push(Transfer { from, to: Location::Reg(wanted.place.into()), class });
             }
             match held {
@@ -125,12 +132,10 @@ impl<F: Function> Scan<'_, F> {
                 _ => {}
             }
         }
-        let mut busy = 0;
-        for held in exit.iter().chain(&entry) {
-            self.distances[held.var as usize] = NEVER;
-            busy |= 1 << held.place;
+        if !transfers.is_empty() {
+            let busy = exit.iter().chain(entry).fold(0, |busy, held| busy | 1 << held.place);
+            self.transfer(&mut transfers, busy);
         }
-        self.transfer(&mut transfers, busy);
     }
 
     /// Makes the transfers as if all at once. The registers outside `busy` may be used meanwhile.

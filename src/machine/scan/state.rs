@@ -52,9 +52,10 @@ impl Registers {
     pub fn worth_saving(&self, crowds: &[[f32; 32]; 2]) -> u64 {
         let mut worthy = 0;
         for (class, crowds) in CLASSES.into_iter().zip(crowds) {
-            for (place, rank) in places(self.saved & class).zip(1..) {
-                let spared: f32 = crowds.iter().skip(rank).sum();
-                worthy |= u64::from(spared >= 1.0) << place;
+            let spared = |rank| crowds.iter().skip(rank).sum::<f32>();
+            let ranked = places(self.saved & class).zip(1..);
+            for (place, _) in ranked.take_while(|&(_, rank)| spared(rank) >= 1.0) {
+                worthy |= 1 << place;
             }
         }
         worthy
@@ -107,6 +108,7 @@ impl State {
 }
 
 /// A state for each block, in the order of the blocks.
+#[derive(Default)]
 pub(super) struct Snapshots {
     held: Vec<Held>,
     ends: Vec<u32>,
@@ -129,5 +131,23 @@ impl Snapshots {
 
     pub fn find(&self, block: usize, var: Var) -> Option<Held> {
         self.get(block).iter().copied().find(|held| held.var == var)
+    }
+}
+
+/// Finds a variable in a snapshot at once. What it knew of earlier snapshots does no harm.
+pub(super) struct Finder(Vec<u8>);
+
+impl Finder {
+    pub fn new(vars: usize) -> Self {
+        Self(vec![0; vars])
+    }
+
+    pub fn index(&mut self, snapshot: &[Held]) {
+        snapshot.iter().zip(0..).for_each(|(held, position)| self.0[held.var as usize] = position);
+    }
+
+    /// The snapshot must be the one indexed last.
+    pub fn find(&self, snapshot: &[Held], var: Var) -> Option<Held> {
+        snapshot.get(usize::from(self.0[var as usize])).copied().filter(|held| held.var == var)
     }
 }

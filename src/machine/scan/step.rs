@@ -148,8 +148,15 @@ impl<F: Function> Scan<'_, F> {
             scan.allocations[first + at] = Allocation::reg(preg(place))
         };
 
-        let mut demands =
-            Demands { late: mask(self.func.inst_clobbers(inst)), ..Demands::default() };
+        let mut demands = Demands::default();
+        if let clobbers = self.func.inst_clobbers(inst)
+            && clobbers != PRegSet::empty()
+        {
+            if self.clobbered.0 != clobbers {
+                self.clobbered = (clobbers, mask(clobbers));
+            }
+            demands.late = self.clobbered.1;
+        }
         for &operand in operands {
             demands.reuses |= matches!(operand.constraint(), OperandConstraint::Reuse(_));
             let bit = fixed(operand).map_or(0, |place| 1 << place);

@@ -11,7 +11,7 @@ use super::liveness::{Liveness, var};
 const MAX_PIECES: usize = 512;
 
 /// Half-open intervals, last first. An instruction reads at twice its index, and writes just after.
-type Life = SmallVec<[(u32, u32); 2]>;
+type Life = SmallVec<[(u32, u32); 4]>;
 
 pub(super) struct Webs {
     leaders: Vec<Var>,
@@ -23,7 +23,7 @@ impl Webs {
     pub fn new<F: Function>(func: &F, frequencies: &[f32], live: &Liveness) -> Self {
         let vars = func.num_vregs();
         let mut webs = Self { leaders: (0..vars as Var).collect(), homes: vec![None; vars] };
-        let mut pairs = Vec::new();
+        let mut pairs = Vec::with_capacity(2 * func.num_blocks());
         for block in (0..func.num_blocks()).map(Block::new) {
             if let &[succ] = func.block_succs(block) {
                 let args = func.branch_blockparams(block, func.block_insns(block).last(), 0);
@@ -82,7 +82,8 @@ struct Lives {
 
 impl Lives {
     fn new(vars: usize, passed: impl Iterator<Item = Var>) -> Self {
-        let mut this = Self { index: vec![0; vars], lives: vec![Life::new()] };
+        let mut this = Self { index: vec![0; vars], lives: Vec::with_capacity(32) };
+        this.lives.push(Life::new());
         for var in passed {
             if this.index[var as usize] == 0 {
                 this.index[var as usize] = this.lives.len() as u32;
@@ -129,7 +130,7 @@ impl Lives {
         if x.len() + y.len() > MAX_PIECES {
             return false;
         }
-        let mut united = Life::with_capacity(x.len() + y.len());
+        let mut united = Life::new();
         while !x.is_empty() || !y.is_empty() {
             if x.first() < y.first() {
                 std::mem::swap(&mut x, &mut y);
