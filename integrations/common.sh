@@ -2,6 +2,7 @@
 # shellcheck shell=sh disable=SC2154
 
 root=$(cd "$here/../.." && pwd)
+# shellcheck source=scripts/common.sh
 . "$root/scripts/common.sh"
 
 # source_of CRATE VERSION: has Cargo fetch a published crate, and prints its folder.

@@ -38,7 +38,7 @@ need() {
     install_packages "$@"
 }
 
-aarch64=aarch64-unknown-linux-gnu
+aarch64='aarch64-unknown-linux-gnu'
 
 # Sets Cargo up to build for `--target $aarch64`, and to run the result under QEMU.
 emulate_aarch64() {
