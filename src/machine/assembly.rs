@@ -15,6 +15,12 @@ use super::{Frame, Size};
 /// After this many rounds of lengthening, every span is made long, which keeps the work linear.
 const MAX_ROUNDS: usize = 12;
 
+/// A line of the instruction cache, the longest code that is fitted into lines, and the most padding
+/// that this may take.
+const LINE_BYTES: u64 = 64;
+const MAX_FITTED_BYTES: u64 = 128;
+const MAX_FITTING_BYTES: u64 = 32;
+
 /// An instruction, or a short sequence, that refers to a label and has a short and a long form.
 /// Distances run from its first byte to the label.
 pub(crate) trait Span: Copy {
@@ -72,8 +78,14 @@ struct Position {
 }
 
 enum Gap<S> {
-    Span { span: S, to: Label, long: bool },
+    Span {
+        span: S,
+        to: Label,
+        long: bool,
+    },
     Align(u32),
+    /// Padding to the next line, if the code up to this label then lies in fewer lines.
+    Fit(Label),
 }
 
 /// Four bytes that are to hold `to - at + addend`.
@@ -187,6 +199,12 @@ impl<S: Span> Assembly<S> {
     pub fn align(&mut self, alignment: u32) {
         self.alignment = self.alignment.max(alignment);
         self.gaps.push((self.here().bytes, Gap::Align(alignment)));
+    }
+
+    /// Keeps the code from here to the label in as few lines as it needs, if that is cheap.
+    pub(super) fn fit(&mut self, end: Label) {
+        self.alignment = self.alignment.max(LINE_BYTES as u32);
+        self.gaps.push((self.here().bytes, Gap::Fit(end)));
     }
 
     /// The next four bytes, which the caller puts, become the distance from their own start to the
@@ -325,6 +343,7 @@ impl<S: Span> Assembly<S> {
                 let len = match *gap {
                     Gap::Span { span, long, .. } => span.len(long).into(),
                     Gap::Align(alignment) => start.next_multiple_of(alignment.into()) - start,
+                    Gap::Fit(end) => self.fitting(index, start, end),
                 };
                 shifts[index + 1] = shifts[index] + len;
             }
@@ -344,6 +363,23 @@ impl<S: Span> Assembly<S> {
         shifts
     }
 
+    /// The length of the [`Gap::Fit`] with this index, if it begins at `start`.
+    fn fitting(&self, index: usize, start: u64, end: Label) -> u64 {
+        let end = self.labels[end.0 as usize];
+        let spans = self.gaps[index + 1..end.gaps as usize].iter().map(|(_, gap)| match *gap {
+            Gap::Span { span, long, .. } => u64::from(span.len(long)),
+            Gap::Align(_) | Gap::Fit(_) => 0,
+        });
+        let len = u64::from(end.bytes - self.gaps[index].0) + spans.sum::<u64>();
+        let padding = start.next_multiple_of(LINE_BYTES) - start;
+        let straddles = (start % LINE_BYTES + len).div_ceil(LINE_BYTES) > len.div_ceil(LINE_BYTES);
+        if straddles && len <= MAX_FITTED_BYTES && padding <= MAX_FITTING_BYTES {
+            padding
+        } else {
+            0
+        }
+    }
+
     fn write(self, shifts: &[u64]) -> Assembled {
         let labels: Vec<_> = self.labels.iter().map(|&at| offset(at, shifts) as u32).collect();
         let mut bytes = Vec::with_capacity(offset(self.here(), shifts) as usize);
@@ -356,7 +392,9 @@ impl<S: Span> Assembly<S> {
                     let distance = i64::from(labels[to.0 as usize]) - bytes.len() as i64;
                     span.write(long, distance, &mut bytes);
                 }
-                Gap::Align(_) => S::pad((shifts[index + 1] - shifts[index]) as u32, &mut bytes),
+                Gap::Align(_) | Gap::Fit(_) => {
+                    S::pad((shifts[index + 1] - shifts[index]) as u32, &mut bytes)
+                }
             }
             assert_eq!(bytes.len() as u64, copied as u64 + shifts[index + 1], "a gap's length");
         }

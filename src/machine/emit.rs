@@ -3,8 +3,10 @@
 use cranelift_codegen::ir::{self, Function, RelSourceLoc};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::packed_option::PackedOption;
+use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{CodegenError, CompiledCode};
 
+use super::align::tight_loops;
 use super::buffer::package;
 use super::code::{Block, Exit};
 use super::labels;
@@ -64,10 +66,20 @@ fn emit_with<T: Target>(
     // With labelled values to describe, the start of each instruction and the end of its block.
     let mut boundaries =
         vec![Vec::new(); if code.locations.is_empty() { 0 } else { code.blocks.len() }];
+    let fits_loops = T::FITS_LOOPS && isa.flags().opt_level() == OptLevel::Speed;
+    let mut loops =
+        fits_loops.then(|| tight_loops(&code.blocks, layout)).into_iter().flatten().peekable();
+    // The last block of the loop that is being fitted, and the label after it.
+    let mut fitted = None;
     let (whole, bare) = (frame, code.blocks[0].is_bare.then(|| frame.bare()));
     for (position, &index) in layout.iter().enumerate() {
         let block = &code.blocks[index as usize];
         let frame = bare.as_ref().filter(|_| block.is_bare).unwrap_or(whole);
+        if let Some((_, last)) = loops.next_if(|&(first, _)| first == index) {
+            let end = asm.label();
+            asm.fit(end);
+            fitted = Some((last, end));
+        }
         asm.bind(Label(index));
         if position == 0 {
             target.emit_prologue(&mut asm, whole);
@@ -106,6 +118,9 @@ fn emit_with<T: Target>(
             next.filter(|_| padding.is_empty() && !puts_traps),
         );
         boundary(&mut asm);
+        if let Some((_, end)) = fitted.take_if(|(last, _)| *last == index) {
+            asm.bind(end);
+        }
         asm.put(&padding);
         if puts_traps {
             asm.put_traps(|asm| target.emit_trap(asm));

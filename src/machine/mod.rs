@@ -1,6 +1,7 @@
 //! The second half of the backend, as far as the targets share it: from CLIF to bytes.
 
 mod abi;
+mod align;
 mod allocate;
 mod assembly;
 mod buffer;

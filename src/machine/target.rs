@@ -31,6 +31,8 @@ pub(crate) trait Target: Sized + Clone + Debug {
     const STRUCT_ARGUMENTS: bool;
     /// Whether rounding and `fma` may become calls into the runtime.
     const CALLS_LIBM: bool;
+    /// Whether short loops are known to gain from being fitted into cache lines.
+    const FITS_LOOPS: bool = false;
     /// The callee-saved registers of which a call keeps only the low 64 bits.
     const HALF_SAVED: PRegSet = PRegSet::empty();
 

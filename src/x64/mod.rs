@@ -79,6 +79,7 @@ impl Target for X64 {
     const TAIL_CALLEE: PReg = abi::RAX;
     const STRUCT_ARGUMENTS: bool = true;
     const CALLS_LIBM: bool = true;
+    const FITS_LOOPS: bool = true;
 
     fn new(isa: &dyn TargetIsa) -> Self {
         let mut features = 0;
