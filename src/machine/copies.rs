@@ -110,9 +110,10 @@ fn remake<T: Target>(insts: &mut [Inst<T>], mut from: Reg, to: Reg) -> Option<Op
             _ if touched.written.contains(from) => {
                 // Its operands must be as they were. If it changes the flags, as making a zero can,
                 // none that were set since may be in use.
-                let is_alike =
-                    !touched.read.meets(since.written) && !(has_flags && op.effects().writes_flags);
-                let mut op = made_cheaply(op).filter(|_| is_alike).map(|_| op.clone())?;
+                if touched.read.meets(since.written) || has_flags && op.effects().writes_flags {
+                    return None;
+                }
+                let mut op = made_cheaply(op).map(|_| op.clone())?;
                 op.operands(&mut |reg: &mut Reg, role: Role| {
                     if !role.is_read() {
                         *reg = to;

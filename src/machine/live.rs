@@ -1,6 +1,6 @@
 //! Which physical registers hold something that may yet be read, in allocated code.
 
-use regalloc2::{PRegSet, RegClass};
+use regalloc2::PRegSet;
 
 use super::code::{Block, Exit};
 use super::{Op, Reg, Role, Target, Visitor};
@@ -16,7 +16,7 @@ impl Regs {
     const ALL: Self = Self(!0);
 
     fn bit(reg: Reg) -> u64 {
-        1 << (reg.encoding() % 32 + if reg.class() == RegClass::Int { 0 } else { 32 })
+        1 << reg.place()
     }
 
     pub fn contains(self, reg: Reg) -> bool {

@@ -43,6 +43,11 @@ impl Reg {
         self.number().checked_sub(FIRST_VIRTUAL).map(|index| index as usize)
     }
 
+    /// The place of a physical register in a table of 64: integers first, then floats.
+    pub fn place(self) -> usize {
+        usize::from(self.encoding() % 32) + if self.class() == RegClass::Int { 0 } else { 32 }
+    }
+
     /// The hardware encoding of a physical register.
     pub fn encoding(self) -> u8 {
         debug_assert!(self.index().is_none(), "{self:?} was not allocated");

@@ -6,7 +6,7 @@
 #[cfg(test)]
 mod tests;
 
-use regalloc2::{PRegSet, RegClass};
+use regalloc2::PRegSet;
 
 use super::{Code, Memory, Op, Reg, Role, Size, Target};
 
@@ -69,10 +69,6 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
     }
 }
 
-fn place(reg: Reg) -> usize {
-    usize::from(reg.encoding() % 32) + if reg.class() == RegClass::Int { 0 } else { 32 }
-}
-
 fn slot(mem: Memory) -> Option<u16> {
     mem.is_spill().then(|| (mem.disp / 8) as u16 + 1)
 }
@@ -87,21 +83,21 @@ impl Copies {
 
     fn note(&mut self, reg: Reg, role: Role) {
         if !role.is_read() {
-            self.0[place(reg)] = 0;
+            self.0[reg.place()] = 0;
         }
     }
 
     fn forget(&mut self, regs: PRegSet) {
-        regs.into_iter().for_each(|preg| self.0[place(Reg::physical(preg))] = 0);
+        regs.into_iter().for_each(|preg| self.0[Reg::physical(preg).place()] = 0);
     }
 
     fn step<T: Target>(&mut self, op: &mut Op<T>, halved: PRegSet) -> Verdict {
         match *op {
-            Op::Move { dst, src } => self.0[place(dst)] = self.0[place(src)],
+            Op::Move { dst, src } => self.0[dst.place()] = self.0[src.place()],
             Op::Load { dst, mem, .. } if let Some(slot) = slot(mem) => {
-                let class = place(dst) / 32 * 32;
+                let class = dst.place() / 32 * 32;
                 let holder = self.0[class..class + 32].iter().position(|&held| held == slot);
-                if std::mem::replace(&mut self.0[place(dst)], slot) == slot {
+                if std::mem::replace(&mut self.0[dst.place()], slot) == slot {
                     return Verdict::Drop;
                 } else if let Some(encoding) = holder {
                     return Verdict::CopyFrom(Reg::physical(regalloc2::PReg::new(
@@ -111,7 +107,7 @@ impl Copies {
                 }
             }
             Op::Store { src, mem } if let Some(slot) = slot(mem) => {
-                if self.0[place(src)] == slot {
+                if self.0[src.place()] == slot {
                     return Verdict::Drop;
                 }
                 // A 16-byte value covers the next slot too, whichever of the two is being written.
@@ -120,7 +116,7 @@ impl Copies {
                     let reaches = *held + u16::from(position >= 32);
                     *held = if *held <= last && reaches >= slot { 0 } else { *held };
                 }
-                self.0[place(src)] = slot;
+                self.0[src.place()] = slot;
             }
             _ => {
                 op.operands(&mut |reg: &mut Reg, role| self.note(*reg, role));

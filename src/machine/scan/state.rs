@@ -4,6 +4,7 @@
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 use super::Var;
+use crate::machine::Reg;
 
 /// A register as a bit of a `u64`: integers in the low half, floats in the high.
 pub(super) type Place = usize;
@@ -11,7 +12,7 @@ pub(super) type Place = usize;
 pub(super) const CLASSES: [u64; 2] = [u32::MAX as u64, !(u32::MAX as u64)];
 
 pub(super) fn place(preg: PReg) -> Place {
-    class_index(preg.class()) * 32 + preg.hw_enc() % 32
+    Reg::physical(preg).place()
 }
 
 pub(super) fn class_index(class: RegClass) -> usize {

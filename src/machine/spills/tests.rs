@@ -5,7 +5,7 @@ use cranelift_codegen::isa::CallConv;
 use fastrand::Rng;
 use regalloc2::{PReg, PRegSet, RegClass};
 
-use super::{place, tidy_spills};
+use super::tidy_spills;
 use crate::aarch64::AArch64;
 use crate::machine::code::{Block, Call, Callee, Exit, Inst};
 use crate::machine::{Area, Base, Code, Memory, Op, Reg, Size};
@@ -98,17 +98,17 @@ fn run(code: &Code<AArch64>, mut path: Rng) -> Vec<Vec<u32>> {
     for _ in 0..12 {
         for inst in &block.insts {
             match inst.op {
-                Op::Move { dst, src } => regs[place(dst)] = regs[place(src)],
+                Op::Move { dst, src } => regs[dst.place()] = regs[src.place()],
                 Op::Load { dst, mem, .. } if mem.base == Base::Frame(Area::Spills) => {
-                    regs[place(dst)][..words(mem).len()].copy_from_slice(&slots[words(mem)]);
+                    regs[dst.place()][..words(mem).len()].copy_from_slice(&slots[words(mem)]);
                 }
-                Op::Load { dst, .. } => regs[place(dst)] = [fresh(), fresh()],
+                Op::Load { dst, .. } => regs[dst.place()] = [fresh(), fresh()],
                 Op::Store { src, mem } => {
-                    slots[words(mem)].copy_from_slice(&regs[place(src)][..words(mem).len()]);
+                    slots[words(mem)].copy_from_slice(&regs[src.place()][..words(mem).len()]);
                 }
                 Op::Call(ref call) => {
                     for preg in call.clobbers {
-                        regs[place(Reg::physical(preg))][0] = fresh();
+                        regs[Reg::physical(preg).place()][0] = fresh();
                     }
                     regs.iter_mut().for_each(|reg| reg[1] = fresh());
                 }
@@ -116,7 +116,7 @@ fn run(code: &Code<AArch64>, mut path: Rng) -> Vec<Vec<u32>> {
             }
         }
         if let Exit::Table { temps, .. } = block.exit {
-            temps.into_iter().for_each(|temp| regs[place(temp)][0] = fresh());
+            temps.into_iter().for_each(|temp| regs[temp.place()][0] = fresh());
         }
         let mut state = slots.to_vec();
         for class in CLASSES {

@@ -1,0 +1,113 @@
+//! Register allocation, by [`scan`] or by regalloc2. Their edits become ordinary instructions.
+
+mod apply;
+mod problem;
+
+use cranelift_codegen::CodegenError;
+use cranelift_codegen::settings::{Flags, RegallocAlgorithm};
+use regalloc2::checker::Checker;
+use regalloc2::{Algorithm, Block, Function, RegClass, RegallocOptions, VReg};
+
+use super::frequency::estimate_frequencies;
+use super::{Code, Exit, Inst, Op, Size, Target, scan};
+use crate::{Options, Pass};
+use apply::apply;
+use problem::{Problem, vreg};
+
+pub(super) const SLOT_BYTES: usize = 8;
+
+/// In a function of no more instructions and no loop, the copies into and out of the registers of
+/// the convention are much of the cost, and regalloc2 saves more of those. But it knows nothing of
+/// bare blocks.
+const SHORT: usize = 32;
+
+pub(crate) fn allocate<T: Target>(
+    target: &T,
+    flags: &Flags,
+    options: &Options,
+    code: &mut Code<T>,
+    scratch: &mut regalloc2::Ctx,
+) -> Result<(), CodegenError> {
+    if code.num_regs >= VReg::MAX {
+        return Err(CodegenError::CodeTooLarge);
+    }
+    release_loop_results(code);
+    let problem = Problem::of(code);
+    let registers = target.registers(code.call_conv);
+    let settings = RegallocOptions {
+        verbose_log: flags.regalloc_verbose_logs(),
+        validate_ssa: flags.regalloc_checker(),
+        algorithm: match flags.regalloc_algorithm() {
+            RegallocAlgorithm::Backtracking => Algorithm::Ion,
+            RegallocAlgorithm::SinglePass => Algorithm::Fastalloc,
+        },
+    };
+    let timer = cranelift_codegen::timing::regalloc();
+    // Only regalloc2 says where labelled values are.
+    let scans = options.runs(Pass::Scan)
+        && matches!(settings.algorithm, Algorithm::Ion)
+        && problem.debug_value_labels().is_empty()
+        && (options.stress
+            || problem.num_insts() > SHORT
+            || has_loop(code)
+            || code.blocks[0].is_bare);
+    let scanned = scans.then(|| {
+        let is_bare = |block: Block| code.blocks[block.index()].is_bare;
+        scan::allocate(&problem, &registers, &estimate_frequencies(&code.blocks), is_bare)
+    });
+    let output = match &scanned {
+        Some(Some(output)) => output,
+        _ => regalloc2::run_with_ctx(&problem, &registers, &settings, scratch)
+            .map_err(|error| CodegenError::Unsupported(format!("register allocation: {error}")))?,
+    };
+    drop(timer);
+    if flags.regalloc_checker() {
+        let mut checker = Checker::new(&problem, &registers);
+        checker.prepare(output);
+        checker.run().map_err(CodegenError::Regalloc)?;
+    }
+    apply(code, output)
+}
+
+fn has_loop<T: Target>(code: &Code<T>) -> bool {
+    code.blocks.iter().any(|block| block.depth > 0)
+}
+
+/// Copies each value that a loop hands to a return. The allocator joins a value with all that it is
+/// passed from, so the return's register would otherwise be forced on the loop, or copied in it.
+fn release_loop_results<T: Target>(code: &mut Code<T>) {
+    if !has_loop(code) {
+        return;
+    }
+    let mut is_carried = vec![false; code.num_regs];
+    for index in 0..code.blocks.len() {
+        let block = &code.blocks[index];
+        match &block.exit {
+            Exit::Jump(args) => {
+                let succ = &code.blocks[block.succs[0] as usize];
+                for (arg, param) in args.iter().map(vreg).zip(succ.params.iter().map(vreg)) {
+                    is_carried[arg.vreg()] |= succ.depth > 0;
+                    is_carried[param.vreg()] |= is_carried[arg.vreg()];
+                }
+            }
+            Exit::Return(results) => {
+                let mut results = results.clone();
+                for (src, _) in results
+                    .iter_mut()
+                    .filter(|(reg, _)| is_carried.get(vreg(reg).vreg()) == Some(&true))
+                {
+                    let dst = code.temp(src.class());
+                    let op = Op::Move { dst, src: std::mem::replace(src, dst) };
+                    code.blocks[index].insts.push(Inst { op, origin: None.into() });
+                }
+                code.blocks[index].exit = Exit::Return(results);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// How much of a register a spill keeps. The allocator aligns a slot to its size.
+fn spill_size(class: RegClass, has_vectors: bool) -> Size {
+    if class == RegClass::Float && has_vectors { Size::S128 } else { Size::S64 }
+}
