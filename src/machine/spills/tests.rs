@@ -122,7 +122,7 @@ fn run(code: &Code<AArch64>, mut path: Rng) -> Vec<Vec<u32>> {
         for class in CLASSES {
             let width = if code.has_vectors && class == RegClass::Float { 2 } else { 1 };
             for encoding in ENCODINGS {
-                state.extend(&regs[place(Reg::physical(PReg::new(encoding, class)))][..width]);
+                state.extend(&regs[Reg::physical(PReg::new(encoding, class)).place()][..width]);
             }
         }
         states.push(state);
