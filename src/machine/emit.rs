@@ -68,15 +68,18 @@ impl<T: Target> Emission<'_, T> {
         let fits_loops = T::FITS_LOOPS && self.isa.flags().opt_level() == OptLevel::Speed;
         let loops = if fits_loops { tight_loops(blocks, layout) } else { Vec::new() };
         let mut loops = loops.into_iter().peekable();
-        // The last block of the loop that is being fitted, and the label after it.
+        // The loop that is being fitted, and the labels at its ends.
         let mut fitted = None;
 
         let bare = blocks[0].is_bare.then(|| whole.bare());
         for (position, &index) in layout.iter().enumerate() {
             let block = &blocks[index as usize];
             let frame = bare.as_ref().filter(|_| block.is_bare).unwrap_or(whole);
-            if let Some((_, last)) = loops.next_if(|&(first, _)| first == index) {
-                fitted = Some((last, self.asm.fit()));
+            if let Some(tight) = loops.next_if(|tight| tight.padded == position) {
+                fitted = Some((self.asm.fit(tight.most_bytes), tight));
+            }
+            if let Some(([start, _], _)) = fitted.as_ref().filter(|(_, it)| it.first == position) {
+                self.asm.bind(*start);
             }
             self.asm.bind(Label(index));
             if position == 0 {
@@ -93,7 +96,7 @@ impl<T: Target> Emission<'_, T> {
             let puts_traps = self.asm.owes_traps()
                 && next.is_none_or(|next| blocks[next as usize].is_bare != block.is_bare);
             self.exit(index, frame, next.filter(|_| padding.is_empty() && !puts_traps));
-            if let Some((_, end)) = fitted.take_if(|(last, _)| *last == index) {
+            if let Some(([_, end], _)) = fitted.take_if(|(_, it)| it.last == position) {
                 self.asm.bind(end);
             }
             self.asm.put(&padding);

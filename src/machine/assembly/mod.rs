@@ -80,8 +80,11 @@ enum Gap<S> {
         long: bool,
     },
     Align(u32),
-    /// Padding to the next line, if the code up to this label then lies in fewer lines.
-    Fit(Label),
+    /// See [`Assembly::fit`].
+    Fit {
+        ends: [Label; 2],
+        most: u32,
+    },
 }
 
 /// Four bytes that are to hold `to - at + addend`.
@@ -197,12 +200,13 @@ impl<S: Span> Assembly<S> {
         self.gaps.push((self.here().bytes, Gap::Align(alignment)));
     }
 
-    /// Keeps the code from here to the returned label in as few lines as it needs, if that is cheap.
-    pub(super) fn fit(&mut self) -> Label {
-        let end = self.label();
+    /// Pads here, by `most` bytes at most, if the code between the returned labels then lies in fewer
+    /// cache lines. The caller binds them further on.
+    pub(super) fn fit(&mut self, most: u32) -> [Label; 2] {
+        let ends = [self.label(), self.label()];
         self.alignment = self.alignment.max(LINE_BYTES as u32);
-        self.gaps.push((self.here().bytes, Gap::Fit(end)));
-        end
+        self.gaps.push((self.here().bytes, Gap::Fit { ends, most }));
+        ends
     }
 
     /// The next four bytes, which the caller puts, become the distance from their own start to the

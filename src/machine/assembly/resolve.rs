@@ -7,9 +7,8 @@ use super::{Assembled, Assembly, Difference, Gap, LINE_BYTES, Label, Position, S
 /// After this many rounds of lengthening, every span is made long, which keeps the work linear.
 const MAX_ROUNDS: usize = 12;
 
-/// The longest code that is fitted into lines, and the most padding that this may take.
+/// The longest code that is fitted into lines.
 const MAX_FITTED_BYTES: u64 = 128;
-const MAX_FITTING_BYTES: u64 = 32;
 
 impl<S: Span> Assembly<S> {
     /// Appends the constants and tables, and resolves every label.
@@ -53,7 +52,10 @@ impl<S: Span> Assembly<S> {
                 let len = match *gap {
                     Gap::Span { span, long, .. } => span.len(long).into(),
                     Gap::Align(alignment) => start.next_multiple_of(alignment.into()) - start,
-                    Gap::Fit(end) => self.fitting(index, start, end),
+                    Gap::Fit { ends, most } => self
+                        .fitting(index, start, ends)
+                        .filter(|&len| len <= most.into())
+                        .unwrap_or(0),
                 };
                 shifts[index + 1] = shifts[index] + len;
             }
@@ -73,21 +75,20 @@ impl<S: Span> Assembly<S> {
         shifts
     }
 
-    /// The length of the [`Gap::Fit`] with this index, if it begins at `start`.
-    fn fitting(&self, index: usize, start: u64, end: Label) -> u64 {
-        let end = self.labels[end.0 as usize];
-        let spans = self.gaps[index + 1..end.gaps as usize].iter().map(|(_, gap)| match *gap {
-            Gap::Span { span, long, .. } => u64::from(span.len(long)),
-            Gap::Align(_) | Gap::Fit(_) => 0,
+    /// The padding that would move the code between two labels to the start of a line, where that
+    /// spares it one. It goes in the gap with this index, which begins at `start`.
+    fn fitting(&self, index: usize, start: u64, ends: [Label; 2]) -> Option<u64> {
+        let [from, to] = ends.map(|label| {
+            let end = self.labels[label.0 as usize];
+            let spans = self.gaps[index + 1..end.gaps as usize].iter().map(|(_, gap)| match *gap {
+                Gap::Span { span, long, .. } => u64::from(span.len(long)),
+                Gap::Align(_) | Gap::Fit { .. } => 0,
+            });
+            start + u64::from(end.bytes - self.gaps[index].0) + spans.sum::<u64>()
         });
-        let len = u64::from(end.bytes - self.gaps[index].0) + spans.sum::<u64>();
-        let padding = start.next_multiple_of(LINE_BYTES) - start;
-        let straddles = (start % LINE_BYTES + len).div_ceil(LINE_BYTES) > len.div_ceil(LINE_BYTES);
-        if straddles && len <= MAX_FITTED_BYTES && padding <= MAX_FITTING_BYTES {
-            padding
-        } else {
-            0
-        }
+        let lines = to.div_ceil(LINE_BYTES) - from / LINE_BYTES;
+        (to - from <= MAX_FITTED_BYTES && lines > (to - from).div_ceil(LINE_BYTES))
+            .then(|| from.next_multiple_of(LINE_BYTES) - from)
     }
 
     fn write(self, shifts: &[u64]) -> Assembled {
@@ -102,7 +103,7 @@ impl<S: Span> Assembly<S> {
                     let distance = i64::from(labels[to.0 as usize]) - bytes.len() as i64;
                     span.write(long, distance, &mut bytes);
                 }
-                Gap::Align(_) | Gap::Fit(_) => {
+                Gap::Align(_) | Gap::Fit { .. } => {
                     S::pad((shifts[index + 1] - shifts[index]) as u32, &mut bytes)
                 }
             }
