@@ -1,5 +1,6 @@
-//! Removes the branches and conditional traps whose condition is a constant, and the short branches
-//! in loops that a `select` can replace. No other pass of ours changes the control flow.
+//! Removes the branches and conditional traps whose condition is a constant, the short branches in
+//! loops that a `select` can replace, and small tables. No other pass on CLIF changes the control
+//! flow.
 
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};

@@ -98,8 +98,8 @@ fn rename<T: Target>(insts: &mut [Inst<T>], from: Reg, to: Reg) -> Option<()> {
     Some(())
 }
 
-/// An instruction that makes afresh, in `to`, the value that the others leave in `from`. The one
-/// that made it before then has no reader among them.
+/// An instruction that makes afresh, in `to`, the value that the instructions leave in `from`. Only
+/// copies may have read it since it was made, so that the first making is likely to go.
 fn remake<T: Target>(insts: &mut [Inst<T>], mut from: Reg, to: Reg) -> Option<Op<T>> {
     let (mut since, mut has_flags) = (Touched::default(), false);
     for (_, op) in recent(insts) {

@@ -28,20 +28,23 @@ impl Copying {
     }
 }
 
-/// The last of each kind is kept, so that an edge that led forwards still does.
+/// Every block can still be reached by forward edges alone, which shrink-wrapping relies on: the
+/// last of each kind is kept, and one that jumps back never stands in for one that jumps on.
 pub(crate) fn merge_twins<T: Target>(code: &mut Code<T>) {
     let mut kept = FxHashMap::default();
     let mut stand_ins = Vec::new();
     for index in (1..code.blocks.len() as u32).rev() {
         let block = &code.blocks[index as usize];
-        let succ = match block.exit {
-            Exit::Jump(_) if !block.insts.is_empty() => Some(block.succs[0]),
+        let edge = match block.exit {
+            Exit::Jump(_) if !block.insts.is_empty() => {
+                Some((block.succs[0], block.succs[0] > index))
+            }
             Exit::Return(_) => None,
             _ => continue,
         };
         let copies = block.insts.iter().map(|inst| Copying::of(&inst.op));
         if let Some(copies) = copies.collect::<Option<SmallVec<[_; 4]>>>()
-            && let twin = *kept.entry((copies, succ, block.depth, block.cold)).or_insert(index)
+            && let twin = *kept.entry((copies, edge, block.depth, block.cold)).or_insert(index)
             && twin != index
         {
             stand_ins.resize(code.blocks.len(), None);

@@ -68,8 +68,9 @@ pub(crate) fn wrap<T: Target>(target: &T, code: &mut Code<T>) {
 }
 
 impl Split {
-    /// A call needs the frame, and so does a block that `needs_frame` accepts. A loop is taken to,
-    /// which leaves only forward edges before the split.
+    /// A block needs the frame if it calls, if `needs_frame` accepts it, or if an edge leads back to
+    /// it. Forward edges alone reach every block, so the split comes before all cycles and is
+    /// passed at most once.
     fn find<T: Target>(
         blocks: &mut [Block<T>],
         mut needs_frame: impl FnMut(&mut Block<T>) -> bool,

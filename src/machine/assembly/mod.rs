@@ -274,7 +274,7 @@ impl<S: Span> Assembly<S> {
         }
     }
 
-    /// An instruction after the code that traps with this code and the current source location.
+    /// An instruction out of line that traps with this code and the current source location.
     pub fn trap_label(&mut self, code: TrapCode) -> Label {
         self.traps.label((code, self.source), &mut self.labels)
     }

@@ -86,7 +86,8 @@ struct Scan<'a, F> {
     exits: Snapshots,
     /// The loops around the current block, innermost last.
     loops: Vec<entry::Plan>,
-    /// The registers used so far, or bound to be. One that the callee saves costs something only the first time.
+    /// The registers used so far, or bound to be. One that the callee saves costs something only
+    /// the first time.
     touched: u64,
 
     allocations: Vec<Allocation>,
