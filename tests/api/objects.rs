@@ -1,6 +1,6 @@
 //! Object files: unwinding and thread-local storage on ELF, and the other formats beside stock's.
 
-use cranelift_codegen::isa::unwind::UnwindInfo;
+use cranelift_codegen::isa::unwind::{UnwindInfo, UnwindInst};
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings;
 use cranelift_module::{FuncId, Linkage, Module, default_libcall_names};
@@ -90,6 +90,94 @@ fn the_unwinder_passes_through_mixed_functions_once_they_are_described() {
         for build in [LINK_STATICALLY, "$CC main.c code.o"] {
             assert_eq!(run_with_c(arch, BACKTRACE, &object, build), "3210m", "{arch}: {build}");
         }
+    }
+}
+
+/// Traps before it saves anything if its second argument is zero. Otherwise it keeps more values
+/// across calls than there are registers to check, and traps after those if the two are equal.
+const WRAPPED: &str = "
+function u0:0(i64, i64) -> i64 system_v {
+    fn0 = colocated u0:1(i64) -> i64 system_v
+block0(v0: i64, v1: i64):
+    trapz v1, user1
+    brif v0, block1, block2
+block1:
+    v2 = isub v0, v1
+    v3 = call fn0(v2)
+    v4 = call fn0(v3)
+    v5 = call fn0(v4)
+    v6 = call fn0(v5)
+    v7 = call fn0(v6)
+    trapz v2, user2
+    v8 = iadd v3, v4
+    v9 = iadd v5, v6
+    v10 = iadd v8, v9
+    v11 = iadd v10, v7
+    return v11
+block2:
+    return v1
+}";
+
+/// Each backtrace prints what four saved registers hold in the frame of `main`.
+const SAVED_REGISTERS: &str = r#"
+#ifdef __x86_64__
+register long a asm("rbx"), b asm("r12"), c asm("r13"), d asm("r14");
+static const int columns[] = {3, 12, 13, 14};
+#else
+register long a asm("x19"), b asm("x20"), c asm("x21"), d asm("x22");
+static const int columns[] = {19, 20, 21, 22};
+#endif
+#include <setjmp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unwind.h>
+long wrapped(long, long);
+int main(void);
+static sigjmp_buf resume;
+
+static _Unwind_Reason_Code visit(struct _Unwind_Context *frame, void *unused) {
+    if (_Unwind_FindEnclosingFunction((void *)_Unwind_GetIP(frame)) == main)
+        for (int i = 0; i < 4; i++) printf("%ld", (long)_Unwind_GetGR(frame, columns[i]));
+    return _URC_NO_REASON;
+}
+
+static void trace(const char *why) { printf(" %s", why), _Unwind_Backtrace(visit, 0); }
+static void trapped(int number) { trace("trap"), siglongjmp(resume, 1); }
+long step(long x) {
+    if (x == 40) trace("call");
+    return x + 10;
+}
+
+int main(void) {
+    signal(SIGILL, trapped);
+    for (volatile long second = 0; second <= 7; second += 7) {
+        a = 1, b = 2, c = 3, d = 4;
+        if (!sigsetjmp(resume, 1)) wrapped(7, second);
+    }
+    exit(0);
+}
+"#;
+
+#[test]
+fn the_unwinder_recovers_registers_before_and_after_they_are_saved() {
+    for arch in Arch::ALL {
+        let isa = isa_for(&format!("{arch}-unknown-linux-gnu"), &["is_pic", "opt_level=speed"]);
+        let (mut module, mut ctx) = (module(&isa, true), context(WRAPPED));
+        let step = ctx.func.dfg.signatures.values().next().unwrap();
+        let id = module.declare_function("wrapped", Linkage::Export, &ctx.func.signature).unwrap();
+        module.declare_function("step", Linkage::Import, step).unwrap();
+        let compiled = strict().define_function(&mut module, id, &mut ctx).unwrap();
+
+        let buffer = &compiled.code.buffer;
+        let mut steps = buffer.unwind_info.iter();
+        let first_save = steps.find(|(_, step)| matches!(step, UnwindInst::SaveReg { .. }));
+        assert!(buffer.traps()[0].offset < first_save.unwrap().0, "{arch}: not shrink-wrapped");
+
+        let mut product = module.finish();
+        add_unwind_info(&mut product, &*isa, [(id, &compiled)]).unwrap();
+        let printed = run_with_c(arch, SAVED_REGISTERS, &product.emit().unwrap(), LINK_STATICALLY);
+        assert_eq!(printed, " trap1234 call1234 trap1234", "{arch}");
     }
 }
 
