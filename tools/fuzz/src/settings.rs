@@ -16,6 +16,8 @@ const SHARED: &[(&str, u32)] = &[
     ("preserve_frame_pointers=true", 3),
     ("unwind_info=false", 4),
     ("enable_nan_canonicalization=true", 10),
+    // With 4 KiB after each block, branches take their long forms and tables their 32-bit entries.
+    ("bb_padding_log2_minus_one=13", 12),
 ];
 
 const LEVELS: &[&str] = &["none", "none", "speed", "speed", "speed", "speed", "speed_and_size"];

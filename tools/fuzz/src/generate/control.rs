@@ -92,33 +92,6 @@ impl Generator<'_> {
         (block, types.iter().map(|&ty| self.b.append_block_param(block, ty)).collect())
     }
 
-    /// Returns, with pending values as results where their types allow.
-    pub(super) fn leave(&mut self) {
-        if self.rng.bool() && self.tail_call().is_some() {
-            return;
-        }
-        let mut results = Vec::new();
-        for result in self.b.func.signature.returns.clone() {
-            let ty = result.value_type;
-            let fits = |&value: &Value| {
-                self.type_of(value).is_int()
-                    && ty.bits() >= self.type_of(value).bits()
-                    && ty.is_int()
-                    || self.type_of(value) == ty
-            };
-            results.push(match self.scope.pending.iter().rposition(fits) {
-                Some(at) => {
-                    let value = self.scope.pending.remove(at);
-                    self.convert(value, ty)
-                }
-                None if self.rng.bool() => self.edge_constant(ty),
-                None => self.known(ty),
-            });
-        }
-        self.show_pending();
-        self.b.ins().return_(&results);
-    }
-
     /// Goes on where the condition is `truth`. Now and then the other edge comes there too.
     pub(super) fn guard(&mut self, condition: Value, truth: bool) {
         let code = self.trap_code();

@@ -11,6 +11,7 @@
 mod bounds;
 mod calls;
 mod control;
+mod exits;
 mod expression;
 mod memory;
 mod shapes;
@@ -25,7 +26,7 @@ use anyhow::{Result, anyhow};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    AbiParam, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode,
+    AbiParam, Block, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode,
     Signature, Type, UserFuncName, Value,
 };
 use cranelift_codegen::isa::{CallConv, TargetFrontendConfig};
@@ -88,6 +89,8 @@ struct Generator<'a> {
     pointers: HashMap<Inst, usize>,
     constants: Vec<i128>,
     callee: Option<&'a Function>,
+    /// The block that several paths return through.
+    shared_return: Option<Block>,
     /// Whether some of the accesses are big-endian.
     mixes_byte_orders: bool,
     /// Where the next value is shown, from `home`.
@@ -162,6 +165,7 @@ fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool) ->
         pointers: HashMap::new(),
         constants: Vec::new(),
         callee,
+        shared_return: None,
         next_output: if is_main { 0x400 } else { 0x3000 },
         depth: 0,
     };
@@ -184,9 +188,13 @@ fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool) ->
         g.max_params = 0;
         g.depth = 2;
     }
+    if callee.is_some() && g.rng.bool() {
+        g.fast_paths();
+    }
     let statements = if is_main { g.pick(&[1, 1, 2, 2, 3, 3, 4, 6]) } else { 1 };
     (0..statements).for_each(|_| g.statement());
     g.leave();
+    g.finish_shared_return();
 
     let Generator { mut b, inputs, pointers, constants, .. } = g;
     b.seal_all_blocks();
