@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Function, Opcode};
+use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, Opcode};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_reader::{Comment, Details, IsaSpec, ParseOptions, TestFile, parse_test};
 use extfold::Hints;
@@ -39,8 +39,9 @@ impl Source {
         let parsed = catch_panic(|| parse_test(&self.text, options))
             .map_err(|panic| anyhow!("{}: Cranelift's parser {panic}", self.path.display()))?;
         // An error at the first token comes without a line.
-        let parsed = parsed
+        let mut parsed = parsed
             .map_err(|e| anyhow!("{}: {}", self.at(e.location.line_number.max(1)), e.message))?;
+        parsed.functions.iter_mut().for_each(|(func, _)| name_loose_references(func));
         Ok(File { source: self, parsed })
     }
 
@@ -56,6 +57,23 @@ impl Source {
 
     pub fn lines(&self) -> impl Iterator<Item = &str> {
         self.text.lines()
+    }
+}
+
+/// Cranelift prints a module's data as `userextname2`, an index into a table that it does not print.
+/// Its parser keeps the index, which then leads nowhere. Such a symbol becomes `%userextname2`.
+fn name_loose_references(func: &mut Function) {
+    let Function { stencil, params, .. } = func;
+    let symbols = stencil.global_values.values_mut().filter_map(|global| match global {
+        GlobalValueData::Symbol { name, .. } => Some(name),
+        _ => None,
+    });
+    for name in symbols.chain(stencil.dfg.ext_funcs.values_mut().map(|callee| &mut callee.name)) {
+        if let ExternalName::User(reference) = *name
+            && !params.user_named_funcs().is_valid(reference)
+        {
+            *name = ExternalName::testcase(reference.to_string());
+        }
     }
 }
 

@@ -45,6 +45,24 @@ fn a_file_saved_on_windows_compiles_alike() {
 }
 
 #[test]
+fn a_symbol_that_cranelift_printed_as_an_index_is_an_import() {
+    let folder = Folder::with(
+        "function u0:0() -> i64 system_v {
+            gv0 = symbol colocated userextname2
+            fn0 = colocated userextname4000000000(i64) -> i64 system_v
+        block0:
+            v0 = symbol_value.i64 gv0
+            v1 = call fn0(v0)
+            return v1
+        }",
+    );
+    for command in ["compile f.clif", "compare f.clif"] {
+        folder.extfold(command).exits(0).says("%userextname2").says("%userextname4000000000");
+    }
+    folder.extfold("compile f.clif -o f.o").exits(0);
+}
+
+#[test]
 fn compare_counts_both_sides() {
     let output = Folder::with(DIVIDE).extfold("compare f.clif --target aarch64").exits(0);
     let output = output.says("%divide:\ncranelift: 4 instructions, 16 bytes").says("| extfold");
