@@ -4,7 +4,7 @@
 //! must takes a cycle more on each trip.
 
 use super::code::Block;
-use super::{Exit, Op, Target};
+use super::{Exit, Target};
 
 /// The most blocks in such a loop, and between it and its padding.
 const MAX_BLOCKS: usize = 12;
@@ -33,10 +33,10 @@ pub(super) fn tight_loops<T: Target>(blocks: &[Block<T>], layout: &[u32]) -> Vec
         let back_from = |position| (earliest..position + 1).rev().take(MAX_BLOCKS);
         let is_top = |&position: &usize| latch.succs.contains(&layout[position]);
         let is_plain = |&position: &usize| {
-            let Block { depth, insts, exit, .. } = at(position);
-            *depth == latch.depth
-                && !matches!(exit, Exit::Table { .. })
-                && !insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))
+            let block = at(position);
+            block.depth == latch.depth
+                && !matches!(block.exit, Exit::Table { .. })
+                && !block.calls()
         };
         if latch.depth == 0 || latch.cold || !back_from(last).any(|position| is_top(&position)) {
             continue;

@@ -274,6 +274,14 @@ impl<T: Target> Op<T> {
         }
     }
 
+    /// The register that it fills from a spill slot, and that slot.
+    pub fn as_reload(&self) -> Option<(Reg, Memory)> {
+        match *self {
+            Self::Load { dst, mem, .. } if mem.is_spill() => Some((dst, mem)),
+            _ => None,
+        }
+    }
+
     /// As [`Instruction::upper`].
     pub fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)> {
         Some(match *self {
@@ -321,6 +329,10 @@ fn visit_fixed(regs: &mut [Fixed], role: fn(PReg) -> Role, visitor: &mut impl Vi
 }
 
 impl<T: Target> Block<T> {
+    pub fn calls(&self) -> bool {
+        self.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))
+    }
+
     pub fn completes_frame(&self) -> bool {
         self.insts.first().is_some_and(|inst| matches!(inst.op, Op::Marker(Marker::CompleteFrame)))
     }

@@ -23,10 +23,7 @@ pub(crate) fn tidy_copies<T: Target>(code: &mut Code<T>) {
         code.blocks.iter_mut().zip(at_exits).filter(|(block, _)| has_copies(block))
     {
         while let Some(mut inst) = block.insts.pop() {
-            let made = match inst.op {
-                Op::Load { dst, mem, .. } if mem.is_spill() => Some(dst),
-                _ => made_cheaply(&inst.op),
-            };
+            let made = inst.op.as_reload().map(|(dst, _)| dst).or_else(|| made_cheaply(&inst.op));
             if made.is_some_and(|dst| allocated.contains(dst) && !live.contains(dst)) {
                 continue;
             }
@@ -48,7 +45,7 @@ pub(crate) fn tidy_copies<T: Target>(code: &mut Code<T>) {
 }
 
 fn is_copy<T: Target>(op: &Op<T>) -> bool {
-    matches!(op, Op::Move { .. }) || matches!(op, Op::Load { mem, .. } if mem.is_spill())
+    matches!(op, Op::Move { .. }) || op.as_reload().is_some()
 }
 
 /// The register that the operation fills, if it reads only registers and has no other purpose.

@@ -1,7 +1,7 @@
 //! A guess at how often each block runs, from its loops and from which blocks are cold.
 
+use super::Target;
 use super::code::{Block, Exit};
-use super::{Op, Target};
 
 /// How often a loop is taken to repeat.
 const TRIPS: f32 = 8.0;
@@ -22,7 +22,7 @@ pub(crate) fn mark_unlikely<T: Target>(blocks: &mut [Block<T>]) {
             _ => block.succs.iter().all(|&succ| blocks[succ as usize].cold),
         };
         blocks[index].returns_at_once = block.insts.len() <= MAX_AT_ONCE
-            && !block.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))
+            && !block.calls()
             && match block.exit {
                 Exit::Return(_) => true,
                 Exit::Jump(_) => blocks[block.succs[0] as usize].returns_at_once,

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::code::{Block, Exit};
 use super::frequency::{estimate_frequencies, shares};
-use super::{Code, Condition, Frame, Op, Target};
+use super::{Code, Condition, Frame, Target};
 
 /// The cost of taking a branch, against 1 for executing one more instruction.
 const TAKEN_COST: f32 = 0.125;
@@ -101,9 +101,7 @@ fn copy_tails<T: Target>(blocks: &mut [Block<T>], layout: &[u32], frame: &Frame)
             }
             _ => continue,
         };
-        if succ.insts.len() <= longest
-            && !succ.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))
-        {
+        if succ.insts.len() <= longest && !succ.calls() {
             let (succ, block) = (succ.clone(), &mut blocks[from as usize]);
             block.insts.extend(succ.insts);
             (block.exit, block.exit_origin, block.succs) =

@@ -48,11 +48,12 @@ pub(crate) fn drop_repeats<T: Target>(code: &mut Code<T>) {
                 first = made.len();
             }
             let Some((reg, recipe)) = recipe(&inst.op) else { return true };
-            match made[first..].iter().find(|old| old.recipe == recipe) {
-                Some(old) => aliases.push((reg, old.reg)),
+            let twin = made[first..].iter().find(|old| old.recipe == recipe).map(|old| old.reg);
+            match twin {
+                Some(twin) => aliases.push((reg, twin)),
                 None => made.push(Made { recipe, reg, position }),
             }
-            aliases.last().is_none_or(|&(dropped, _)| dropped != reg)
+            twin.is_none()
         });
         if let Exit::Branch(_) = block.exit {
             block

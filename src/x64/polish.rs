@@ -45,11 +45,11 @@ pub(super) fn fold_reloads(code: &mut Code<X64>) {
     let mut kept = Vec::new();
     for (block, mut live) in code.blocks.iter_mut().zip(at_exits) {
         while let Some(mut inst) = block.insts.pop() {
-            if as_reload(&inst.op).is_some_and(|(dst, _)| !live.contains(dst)) {
+            if inst.op.as_reload().is_some_and(|(dst, _)| !live.contains(dst)) {
                 continue;
             }
             if let Op::Target(user) = inst.op
-                && let Some((reg, slot)) = block.insts.last().and_then(|inst| as_reload(&inst.op))
+                && let Some((reg, slot)) = block.insts.last().and_then(|inst| inst.op.as_reload())
                 && let Some(folded) = reading_slot(user, reg, slot)
             {
                 let mut folded = Op::Target(folded);
@@ -61,13 +61,6 @@ pub(super) fn fold_reloads(code: &mut Code<X64>) {
             kept.push(inst);
         }
         block.insts.extend(kept.drain(..).rev());
-    }
-}
-
-fn as_reload(op: &Op<X64>) -> Option<(Reg, Memory)> {
-    match *op {
-        Op::Load { dst, mem, .. } if mem.is_spill() => Some((dst, mem)),
-        _ => None,
     }
 }
 

@@ -180,6 +180,16 @@ impl Generator<'_> {
         }
     }
 
+    /// Counts down a loop's second parameter, and leaves with all of them once that reaches zero.
+    /// Returns what is left of it.
+    pub(super) fn burn_fuel(&mut self, params: &[Value], exit: Block) -> Value {
+        let body = self.block(&[]).0;
+        let fuel = self.with_constant(Opcode::Iadd, params[1], -1);
+        self.b.ins().brif(fuel, body, &[], exit, &block_args(params));
+        self.b.switch_to_block(body);
+        fuel
+    }
+
     /// A `brif` or a `br_table` whose arms meet again.
     fn branch(&mut self) {
         let (carried, signed) = (self.carried_types(), self.rng.bool());
@@ -337,10 +347,7 @@ impl Generator<'_> {
             step.abs() == 1 && code == code.without_equal() && code != NotEqual && !tests_old;
         let mut next = params.clone();
         if !surely_ends || self.one_in(4) {
-            let body = self.block(&[]).0;
-            next[1] = self.with_constant(Opcode::Iadd, params[1], -1);
-            self.b.ins().brif(next[1], body, &[], exit, &block_args(&params));
-            self.b.switch_to_block(body);
+            next[1] = self.burn_fuel(&params, exit);
         }
         self.nested(
             |g| {

@@ -31,10 +31,8 @@ impl Generator<'_> {
         let below = if signed { IntCC::SignedLessThan } else { IntCC::UnsignedLessThan };
         for (at, (block, params)) in knots.into_iter().enumerate() {
             self.b.switch_to_block(block);
-            let (body, mut next) = (self.block(&[]).0, params.clone());
-            next[1] = self.with_constant(Opcode::Iadd, params[1], -1);
-            self.b.ins().brif(next[1], body, &[], exit, &block_args(&params));
-            self.b.switch_to_block(body);
+            let mut next = params.clone();
+            next[1] = self.burn_fuel(&params, exit);
             self.nested(
                 |g| {
                     g.loop_body(&mut next, &carried, signed);
