@@ -1,8 +1,9 @@
 //! The entry points, and the way of a function through the backend.
 
 use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{CompiledCode, Context};
+use cranelift_codegen::{CodegenError, CompiledCode, Context};
 use cranelift_module::{FuncId, Module, ModuleReloc};
 use target_lexicon::Architecture;
 
@@ -72,6 +73,7 @@ impl Backend {
     ) -> Result<Compiled, Error> {
         match self.compile_or_decline(ctx, isa, hints) {
             Err(Error::Unsupported(fallback)) if !self.options.strict => {
+                prepare_for_stock(ctx, isa, &fallback)?;
                 ctx.compile(isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
                 Ok(compiled_by_stock(ctx, fallback))
             }
@@ -115,6 +117,7 @@ impl Backend {
                 Ok(compiled)
             }
             Err(Error::Unsupported(fallback)) if !self.options.strict => {
+                prepare_for_stock(ctx, module.isa(), &fallback)?;
                 module.define_function(id, ctx)?;
                 Ok(compiled_by_stock(ctx, fallback))
             }
@@ -122,6 +125,7 @@ impl Backend {
         }
     }
 
+    /// If it declines, `ctx.func` is as the front end built it.
     fn compile_or_decline(
         &mut self,
         ctx: &mut Context,
@@ -130,7 +134,8 @@ impl Backend {
     ) -> Result<Compiled, Error> {
         ctx.take_compiled_code();
         ctx.verify_if(isa)?;
-        match isa.triple().architecture {
+        let original = ctx.func.clone();
+        let mut result = match isa.triple().architecture {
             Architecture::X86_64 | Architecture::X86_64h => {
                 self.run(&X64::new(isa), ctx, isa, hints)
             }
@@ -139,7 +144,17 @@ impl Backend {
                 let reason = format!("the architecture `{other}`");
                 Err(Error::Unsupported(Fallback::new(reason)))
             }
+        };
+        if let Err(Error::Unsupported(fallback)) = &mut result {
+            let rewritten = std::mem::replace(&mut ctx.func, original);
+            // The instruction may be one that a pass made.
+            fallback.inst.take_if(|&mut inst| {
+                let opcode = |func: &Function| func.dfg.insts[inst].opcode();
+                ctx.func.layout.inst_block(inst).is_none()
+                    || opcode(&ctx.func) != opcode(&rewritten)
+            });
         }
+        result
     }
 
     /// The way of a function. Data moves one way: no stage calls an earlier one.
@@ -164,7 +179,9 @@ impl Backend {
         options.pass(Pass::Flags, &mut code, &mut log, |code, _| machine::reuse_flags(code));
         options.pass(Pass::Repeats, &mut code, &mut log, |code, _| machine::drop_repeats(code));
         options.pass(Pass::Constants, &mut code, &mut log, |code, _| {
-            machine::hoist_constants(target, code)
+            if isa.flags().enable_licm() {
+                machine::hoist_constants(target, code);
+            }
         });
         log.extends_remain(code.extending_origins());
         machine::mark_unlikely(&mut code.blocks);
@@ -219,6 +236,16 @@ impl Options {
             log.listing(pass, code.to_string());
         }
     }
+}
+
+/// Every function that falls back comes through here, so none gets code that is known to be wrong.
+fn prepare_for_stock(ctx: &mut Context, isa: &dyn TargetIsa, why: &Fallback) -> Result<(), Error> {
+    if let Some(fault) = support::stock_fault(isa, &ctx.func) {
+        let message = format!("{why}, and stock Cranelift's code is wrong for {fault}");
+        return Err(CodegenError::Unsupported(message).into());
+    }
+    support::mend_for_stock(isa, &mut ctx.func);
+    Ok(())
 }
 
 fn compiled_by_stock(ctx: &mut Context, fallback: Fallback) -> Compiled {

@@ -33,7 +33,7 @@ use crate::Fallback;
 pub enum Error {
     /// The function needs stock Cranelift, and [`Options::strict`](crate::Options::strict) is set.
     Unsupported(Fallback),
-    /// The function is invalid or exceeds a limit.
+    /// The function is invalid, exceeds a limit, or has right code in neither backend.
     Codegen(CodegenError),
     /// The module refused the definition.
     Module(Box<ModuleError>),
@@ -50,7 +50,15 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Unsupported(_) => None,
+            Self::Codegen(error) => Some(error),
+            Self::Module(error) => Some(&**error),
+        }
+    }
+}
 
 impl From<CodegenError> for Error {
     fn from(error: CodegenError) -> Self {

@@ -3,6 +3,8 @@
 //! That is so for what `docs/support.md` lists, and for what stock Cranelift cannot compile either,
 //! which it is left to refuse in its own words. Nothing is ignored.
 
+mod mend;
+mod stock;
 mod wide;
 
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
@@ -11,6 +13,8 @@ use cranelift_codegen::isa::{CallConv, TargetIsa};
 
 use crate::Fallback;
 use crate::machine::{Convention, StackLimit, Target};
+pub(crate) use mend::mend_for_stock;
+pub(crate) use stock::stock_fault;
 
 pub(crate) fn check<T: Target>(
     target: &T,
