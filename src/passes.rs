@@ -59,7 +59,10 @@ impl Passes<'_> {
         if optimizes && !hints.is_empty() && self.options.runs(Pass::Hints) {
             self.clean_up(ctx)?;
             self.edit(ctx, Some(hints), log, |ed| {
-                self.unchecked(Pass::Combine, ed, |ed| combine::simplify(ed, self.costs));
+                // The float folds would drop operations whose NaNs are yet to be made canonical.
+                if !self.isa.flags().enable_nan_canonicalization() {
+                    self.unchecked(Pass::Combine, ed, |ed| combine::simplify(ed, self.costs));
+                }
                 self.unchecked(Pass::Promote, ed, |ed| self.promote(ed));
                 self.unchecked(Pass::Widen, ed, |ed| self.widen(ed));
                 self.check(Pass::Hints, ed.func, ed.log)
@@ -105,8 +108,10 @@ impl Passes<'_> {
         self.pass(Pass::Combine, ed, |ed| combine::simplify(ed, self.costs))?;
         self.pass(Pass::Promote, ed, |ed| self.promote(ed))?;
         self.pass(Pass::Checks, ed, checks::prove)?;
-        self.pass(Pass::Hoist, ed, |ed| loops::hoist(ed, self.costs))?;
-        self.pass(Pass::Reduce, ed, |ed| loops::reduce(ed, self.costs, self.options.stress))?;
+        if ed.may_hoist {
+            self.pass(Pass::Hoist, ed, |ed| loops::hoist(ed, self.costs))?;
+            self.pass(Pass::Reduce, ed, |ed| loops::reduce(ed, self.costs, self.options.stress))?;
+        }
         self.pass(Pass::Settle, ed, |ed| combine::settle(ed, self.costs))?;
         self.pass(Pass::Widen, ed, |ed| self.widen(ed))?;
         self.pass(Pass::Merge, ed, loads::merge)?;
@@ -152,6 +157,7 @@ impl Passes<'_> {
         let flow = Flow::new(&ctx.func, &order, &ctx.domtree);
         let confines_heap = self.isa.flags().enable_heap_access_spectre_mitigation();
         let mut editor = Editor::new(&mut ctx.func, &flow, log, hints, confines_heap);
+        editor.may_hoist = self.isa.flags().enable_licm();
         editor.log.lap("analysis");
         let result = passes(&mut editor)?;
         let graph = editor.finish();

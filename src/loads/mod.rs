@@ -30,6 +30,7 @@ pub(crate) fn is_malleable(ed: &Editor, access: Access) -> bool {
 }
 
 /// The flags of an access that stands in for malleable ones: what they all have, but for `aligned`.
+/// There are none for accesses of different alias regions.
 pub(crate) fn common_flags(ed: &mut Editor, pieces: &[Access]) -> Option<MemFlags> {
     let table = &mut ed.func.dfg.mem_flags;
     let all =
@@ -42,10 +43,10 @@ pub(crate) fn common_flags(ed: &mut Editor, pieces: &[Access]) -> Option<MemFlag
         flags = flags.with_can_move();
     }
     let region = table[pieces[0].flags].alias_region();
-    if all(&|flags| flags.alias_region() == region) {
-        flags = flags.with_alias_region(region);
+    if !all(&|flags| flags.alias_region() == region) {
+        return None;
     }
-    table.insert(flags).ok()
+    table.insert(flags.with_alias_region(region)).ok()
 }
 
 /// Finds the runs of accesses that `step` accepts, with no other access or effect between them.

@@ -42,6 +42,8 @@ pub(crate) struct Editor<'a> {
     unshared: FxHashSet<(Inst, u32)>,
     /// The value being rewritten. What is built meanwhile feeds the same Spectre defences.
     pub subject: Option<Value>,
+    /// Whether work may move out of a loop.
+    pub may_hoist: bool,
 }
 
 /// Questions about the function go to its decoded form.
@@ -80,6 +82,7 @@ impl<'a> Editor<'a> {
             numbering: None,
             unshared: FxHashSet::default(),
             subject: None,
+            may_hoist: true,
         }
     }
 
@@ -172,7 +175,7 @@ impl<'a> Editor<'a> {
 
     /// `at`, or the end of a block before the loops around it in which `operands` do not change.
     pub fn hoisted(&self, mut at: Inst, operands: &[Value]) -> Inst {
-        for _ in 0..MAX_HOIST {
+        for _ in 0..if self.may_hoist { MAX_HOIST } else { 0 } {
             let Some(before) = self.flow.order.before_loop(self.block_at(at)) else { break };
             if !operands
                 .iter()
