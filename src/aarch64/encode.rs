@@ -49,7 +49,10 @@ fn quad(size: Size) -> u32 {
 
 /// Selects double precision.
 fn ftype(size: Size) -> u32 {
-    u32::from(size == Size::S64) << 22
+    match size {
+        Size::S16 => 0b11 << 22,
+        _ => u32::from(size == Size::S64) << 22,
+    }
 }
 
 /// Adds the precision to a scalar operation. One on bytes has none.

@@ -44,7 +44,8 @@ opcodes! {
     MoveOp {
         Movn = 0x1280_0000, Movz = 0x5280_0000, Movk = 0x7280_0000,
     }
-    /// `Fcvt` changes to the other precision. The last three work on eight bytes.
+    /// `Fcvt` makes a double of a single, and a single of a half or a double.
+    /// The last three work on eight bytes.
     FloatUnaryOp {
         Fabs = 0x1e20_c000, Fneg = 0x1e21_4000, Fsqrt = 0x1e21_c000, Fcvt = 0x1e22_4000,
         Frintn = 0x1e24_4000, Frintp = 0x1e24_c000, Frintm = 0x1e25_4000, Frintz = 0x1e25_c000,

@@ -229,6 +229,8 @@ fn float_forms() {
     let mut listing = Listing::default();
     for (size, [dst, a, b, addend]) in forms(FLOATS) {
         let (three, bytes) = (names(size, &[dst, a, b]), byte_vectors(8, &[dst, a, b]));
+        let from_half = Inst::FloatUnary { op: FloatUnaryOp::Fcvt, size: Size::S16, dst, src: a };
+        listing.inst(from_half, format!("fcvt {}, h{}", name(S32, dst), a.encoding()));
         for &op in FloatUnaryOp::ALL {
             let operands = match op {
                 FloatUnaryOp::Fcvt => {

@@ -75,7 +75,7 @@ pub(crate) enum Node {
     AtomicLoad { access: Access },
     AtomicStore { x: Value, access: Access },
     AtomicRmw { op: AtomicRmwOp, x: Value, access: Access },
-    AtomicCas { expected: Value, x: Value, access: Access },
+    AtomicCas { order: Endianness, expected: Value, x: Value, access: Access },
     Trap { code: TrapCode },
     CondTrap { op: Opcode, x: Value, code: TrapCode },
     Brif { x: Value },
@@ -85,6 +85,7 @@ pub(crate) enum Node {
     ExtractLane { x: Value, lane: i64 },
     InsertLane { x: Value, y: Value, lane: i64 },
     LoadLanes { order: Endianness, ext: Extension, access: Access },
+    BigCast { x: Value },
 }
 
 impl Node {
@@ -144,6 +145,12 @@ impl Node {
             Data::UnaryIeee32 { imm, .. } => Self::Float { bits: imm.bits().into() },
             Data::UnaryIeee64 { imm, .. } => Self::Float { bits: imm.bits() as i64 },
             Data::NullAry { opcode: op } => Self::Nullary { op },
+            Data::LoadNoOffset { opcode: Opcode::Bitcast, arg: x, flags }
+                if !little(flags)
+                    && dfg.value_type(x).lane_count() != result_type().lane_count() =>
+            {
+                Self::BigCast { x }
+            }
             Data::Unary { opcode: op, arg: x }
             | Data::LoadNoOffset { opcode: op @ Opcode::Bitcast, arg: x, .. } => {
                 Self::Unary { op, x }
@@ -221,8 +228,9 @@ impl Node {
             Data::AtomicRmw { op, args: [addr, x], flags, .. } if little(flags) => {
                 Self::AtomicRmw { op, x, access: cell(addr, result_type(), flags) }
             }
-            Data::AtomicCas { args: [addr, expected, x], flags, .. } if little(flags) => {
-                Self::AtomicCas { expected, x, access: cell(addr, result_type(), flags) }
+            Data::AtomicCas { args: [addr, expected, x], flags, .. } => {
+                let access = cell(addr, result_type(), flags);
+                Self::AtomicCas { order: order(flags), expected, x, access }
             }
             Data::Trap { code, .. } => Self::Trap { code },
             Data::CondTrap { opcode: op, arg: x, code } => Self::CondTrap { op, x, code },

@@ -15,9 +15,10 @@ pub(super) fn check(target: &impl Target, dfg: &DataFlowGraph, inst: Inst) -> Ve
         flags.is_some_and(|flags| flags.explicit_endianness() == Some(Endianness::Big))
     };
     if op == Bitcast {
-        let lanes = |value| dfg.value_type(value).lane_count();
-        let regroups = lanes(dfg.inst_args(inst)[0]) != lanes(dfg.first_result(inst));
-        return refuse_if(regroups && is_big(), "a big-endian `bitcast` to other lanes");
+        return Ok(());
+    }
+    if op == AtomicCas && dfg.ctrl_typevar(inst) == I128 && target.has_wide_atomics() {
+        return Ok(());
     }
     refuse_if(is_atomic && is_big(), "a big-endian atomic access")?;
     if matches!(op, Iconcat | Isplit) && dfg.value_type(dfg.first_result(inst)) != limb_result(op) {
@@ -30,9 +31,11 @@ pub(super) fn check(target: &impl Target, dfg: &DataFlowGraph, inst: Inst) -> Ve
             I128 => carries_bits(op) || computes_with_i128(op),
             F16 => {
                 carries_bits(op)
+                    || sets_sign(op)
+                    || op == Fpromote
                     || matches!(op, F16const | Splat | ScalarToVector | Insertlane | Extractlane)
             }
-            F128 => carries_bits(op) || op == F128const,
+            F128 => carries_bits(op) || sets_sign(op) || op == F128const,
             _ => continue,
         };
         if !is_lowered {
@@ -63,6 +66,10 @@ fn carries_bits(op: Opcode) -> bool {
     )
 }
 
+fn sets_sign(op: Opcode) -> bool {
+    matches!(op, Opcode::Fneg | Opcode::Fabs | Opcode::Fcopysign)
+}
+
 #[rustfmt::skip]
 fn computes_with_i128(op: Opcode) -> bool {
     use Opcode::*;
@@ -72,5 +79,6 @@ fn computes_with_i128(op: Opcode) -> bool {
         | Iadd | Isub | Ineg | Iabs | Imul | Smin | Umin | Smax | Umax
         | UaddOverflow | SaddOverflow | UsubOverflow | SsubOverflow
         | Rotl | Rotr | Ishl | Ushr | Sshr | Bitrev | Clz | Cls | Ctz | Bswap | Popcnt
+        | FcvtFromSint | FcvtFromUint
     )
 }

@@ -132,6 +132,10 @@ impl<'a> Level<'a> {
             (Ok(ours), Ok(stock)) => (ours, stock),
         };
         if let Some(fault) = stock::fault(case, self.arch, isa) {
+            let by_default = || extfold::compile(&mut Context::for_function(func.clone()), isa);
+            if ours.is_err() && by_default().is_ok() {
+                return self.fault(case, format!("it falls back, and is among the {fault}"));
+            }
             return self.count(fault);
         }
         let unoptimized = || stock::compile(func, &*configure(isa, &["opt_level=none"]).unwrap());
