@@ -75,7 +75,7 @@ impl Backend {
             Err(Error::Unsupported(fallback)) if !self.options.strict => {
                 prepare_for_stock(ctx, isa, &fallback)?;
                 ctx.compile(isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
-                Ok(compiled_by_stock(ctx, fallback))
+                compiled_by_stock(ctx, isa, fallback)
             }
             result => result,
         }
@@ -117,9 +117,10 @@ impl Backend {
                 Ok(compiled)
             }
             Err(Error::Unsupported(fallback)) if !self.options.strict => {
+                refuse(&fallback, support::stock_unwind_fault(module.isa(), &ctx.func))?;
                 prepare_for_stock(ctx, module.isa(), &fallback)?;
                 module.define_function(id, ctx)?;
-                Ok(compiled_by_stock(ctx, fallback))
+                compiled_by_stock(ctx, module.isa(), fallback)
             }
             Err(error) => Err(error),
         }
@@ -240,17 +241,25 @@ impl Options {
 
 /// Every function that falls back comes through here, so none gets code that is known to be wrong.
 fn prepare_for_stock(ctx: &mut Context, isa: &dyn TargetIsa, why: &Fallback) -> Result<(), Error> {
-    if let Some(fault) = support::stock_fault(isa, &ctx.func) {
-        let message = format!("{why}, and stock Cranelift's code is wrong for {fault}");
-        return Err(CodegenError::Unsupported(message).into());
-    }
+    refuse(why, support::stock_fault(isa, &ctx.func))?;
     support::mend_for_stock(isa, &mut ctx.func);
     Ok(())
 }
 
-fn compiled_by_stock(ctx: &mut Context, fallback: Fallback) -> Compiled {
-    let code = ctx.take_compiled_code().expect("stock Cranelift leaves its code in the context");
-    Compiled { code, report: Report::of_fallback(fallback) }
+fn refuse(why: &Fallback, stock_fault: Option<String>) -> Result<(), Error> {
+    let Some(fault) = stock_fault else { return Ok(()) };
+    let message = format!("{why}, and stock Cranelift's code is wrong for {fault}");
+    Err(CodegenError::Unsupported(message).into())
+}
+
+fn compiled_by_stock(
+    ctx: &mut Context,
+    isa: &dyn TargetIsa,
+    fallback: Fallback,
+) -> Result<Compiled, Error> {
+    let mut code = ctx.take_compiled_code().expect("stock Cranelift leaves its code in the context");
+    machine::correct_unwind_info(isa, &mut code)?;
+    Ok(Compiled { code, report: Report::of_fallback(fallback) })
 }
 
 /// Replaces `ctx.compile(isa, ..)`. See [`Backend::compile`].

@@ -69,8 +69,9 @@ impl Passes<'_> {
             })?;
         }
 
-        // It runs once: a second run would narrow and reassociate what we promote.
-        if self.options.runs(Pass::Egraph) {
+        // It runs once: a second run would narrow and reassociate what we promote. It always drops
+        // redundant loads, so it must stay out if that is not wanted.
+        if self.options.runs(Pass::Egraph) && self.isa.flags().enable_alias_analysis() {
             ctx.optimize(self.isa, &mut ControlPlane::default())?;
             log.lap(Pass::Egraph.name());
             log.after_egraph(&ctx.func);

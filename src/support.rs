@@ -3,6 +3,7 @@
 //! That is so for what `docs/support.md` lists, and for what stock Cranelift cannot compile either,
 //! which it is left to refuse in its own words. Nothing is ignored.
 
+mod frames;
 mod mend;
 mod stock;
 mod wide;
@@ -13,6 +14,7 @@ use cranelift_codegen::isa::{CallConv, TargetIsa};
 
 use crate::Fallback;
 use crate::machine::{Convention, StackLimit, Target};
+pub(crate) use frames::stock_unwind_fault;
 pub(crate) use mend::mend_for_stock;
 pub(crate) use stock::stock_fault;
 

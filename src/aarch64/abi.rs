@@ -56,12 +56,14 @@ pub(super) fn convention(target: &AArch64, call_conv: CallConv) -> Option<Conven
     let (mut args, mut results) = (standard, standard);
     let mut clobbers = VOLATILE_INTS | VOLATILE_FLOATS;
     match call_conv {
-        CallConv::SystemV | CallConv::Fast | CallConv::WindowsFastcall => {}
+        CallConv::SystemV | CallConv::WindowsFastcall => args.exhausts = true,
+        CallConv::Fast => {}
         CallConv::Tail => (args.ints, results.ints) = (&INT_ARGS[2..], &INT_ARGS[2..]),
         CallConv::PreserveAll => clobbers = NONE,
         CallConv::AppleAarch64 => {
             args = Placement { pairs: Pairs::Together, slots: Slots::Packed, ..standard };
             results = Placement { slots: Slots::PackedUnlessExtended, ..args };
+            args.exhausts = true;
         }
         CallConv::Probestack | CallConv::Winch => return None,
     }
@@ -72,6 +74,7 @@ pub(super) fn convention(target: &AArch64, call_conv: CallConv) -> Option<Conven
         callee_pops: call_conv == CallConv::Tail,
         clobbers,
         callee_saved: allocatable(target) & clobbers.invert(),
+        departs_from_stock: args.exhausts,
     })
 }
 

@@ -90,6 +90,9 @@ impl Emitter<'_> {
         self.0
             .unwind(frame, UnwindInst::PushFrameRegs { offset_upward_to_caller_sp: RECORD_BYTES });
         self.add(FP, SP, 0);
+        if frame.growth > 0 {
+            self.0.unwind(frame, UnwindInst::StackAlloc { size: frame.growth });
+        }
         let new_frame = UnwindInst::DefineNewFrame {
             offset_upward_to_caller_sp: RECORD_BYTES,
             offset_downward_to_clobbers: frame.saved_bytes,
@@ -101,10 +104,12 @@ impl Emitter<'_> {
         if let Some(probes) = frame.guards.probes {
             self.probe(probes);
         }
+        // `x29` goes from one whole record to the other, so an unwinder always finds one.
         if frame.growth > 0 {
-            self.fitting(encode::access(Transfer::Load, Size::S64, FP, SP, Offset::Fixed(0)));
             self.add(SP, SP, -i64::from(frame.growth));
-            self.fitting(encode::pair(Transfer::Store, Size::S64, [FP, LR], SP, Offset::Fixed(0)));
+            self.fitting(encode::access(Transfer::Load, Size::S64, SCRATCH, FP, Offset::Fixed(0)));
+            let record = [SCRATCH, LR];
+            self.fitting(encode::pair(Transfer::Store, Size::S64, record, SP, Offset::Fixed(0)));
             self.add(FP, SP, 0);
         }
     }

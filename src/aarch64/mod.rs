@@ -32,7 +32,8 @@ use crate::machine::{
     lower_by_rules,
 };
 use emit::Emitter;
-use inst::{Cond, Inst};
+use inst::{Cond, Inst, Operand};
+use opcode::AluOp;
 use protection::{Landing, Protection};
 use span::Span;
 
@@ -85,6 +86,10 @@ impl Target for AArch64 {
 
     fn thread_local(&self, model: TlsModel) -> Option<(PReg, PRegSet)> {
         abi::thread_local(model)
+    }
+
+    fn round_down(dst: Reg, src: Reg, log2: u8) -> Inst {
+        Inst::alu(AluOp::And, Size::S64, dst, src, Operand::Immediate(-1 << log2))
     }
 
     fn speculation_barrier(&self) -> Option<Inst> {

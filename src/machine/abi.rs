@@ -1,5 +1,5 @@
-//! Where a calling convention puts arguments and results. It agrees with stock Cranelift bit for
-//! bit, since the two call each other.
+//! Where a calling convention puts arguments and results. A platform's convention agrees with its C
+//! compiler. In all else they agree with stock Cranelift bit for bit, since the two call each other.
 
 use cranelift_codegen::ir::types::I128;
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature, Type};
@@ -25,6 +25,8 @@ pub(crate) struct Convention {
     pub clobbers: PRegSet,
     /// What a callee must save before it changes it.
     pub callee_saved: PRegSet,
+    /// Whether stock Cranelift, against the platform, has the opposite of `args.exhausts`.
+    pub departs_from_stock: bool,
 }
 
 /// How a list of arguments, or of results, fills the registers and then the stack.
@@ -35,6 +37,8 @@ pub(crate) struct Placement {
     /// Where an `sret` pointer goes, if not with the other integers.
     pub struct_return: Option<PReg>,
     pub pairs: Pairs,
+    /// Whether no integer gets a register once an i128 has found too few.
+    pub exhausts: bool,
     pub slots: Slots,
     /// Microsoft's scheme: a value uses up a register of each class, the stack has a home for each
     /// such register, and 16 bytes in a float register are passed by reference.
@@ -46,12 +50,10 @@ pub(crate) struct Placement {
 pub(crate) enum Pairs {
     /// Wherever two i64 would.
     Split,
-    /// Both in registers or both on the stack. A register that is passed over stays free.
+    /// Both in registers or both on the stack.
     Together,
     /// As `Together`, starting at an even register.
     Even,
-    /// As `Together`, but once one is on the stack no integer gets a register.
-    Exhausting,
 }
 
 /// How much stack a value of fewer than 8 bytes takes.
@@ -62,7 +64,7 @@ pub(crate) enum Slots {
     PackedUnlessExtended,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Location {
     Reg(PReg),
     /// The offset of a slot, and its size, to which it is aligned.
@@ -70,7 +72,7 @@ pub(super) enum Location {
 }
 
 /// How one argument or result travels.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Passing {
     Whole(Location),
     /// The low half, and the high.
@@ -147,6 +149,29 @@ impl Convention {
         args.stack_bytes.max(results.stack_bytes) > MAX_STACK_BYTES
     }
 
+    /// Whether stock Cranelift puts some argument of the signature elsewhere.
+    pub fn differs_from_stock(&self, signature: &Signature) -> bool {
+        let mut stock = *self;
+        stock.args.exhausts ^= self.departs_from_stock;
+        stock.assign(signature).args.of != self.assign(signature).args.of
+    }
+
+    /// Whether a whole word, stored for an extended argument in a narrower slot, ends beyond the
+    /// stack arguments.
+    pub fn extends_past_arguments(&self, signature: &Signature) -> bool {
+        let Locations { of, stack_bytes } = self.assign(signature).args;
+        signature.params.iter().zip(of).any(|(param, passing)| {
+            param.extension != ArgumentExtension::None
+                && matches!(passing, Passing::Whole(Location::Stack(offset, _))
+                    if offset as u32 + 8 > stack_bytes)
+        })
+    }
+
+    /// The stack that the arguments take.
+    pub fn argument_bytes(&self, signature: &Signature) -> u32 {
+        self.assign(signature).args.stack_bytes
+    }
+
     /// The register that the `vmctx` parameter arrives in.
     pub fn vmctx(&self, signature: &Signature) -> Option<PReg> {
         let index = signature.special_param_index(ArgumentPurpose::VMContext)?;
@@ -171,7 +196,8 @@ impl Convention {
 impl Placement {
     /// Each class in order, and then a word of stack apiece.
     pub const fn new(ints: &'static [PReg], floats: &'static [PReg], pairs: Pairs) -> Self {
-        Self { ints, floats, struct_return: None, pairs, slots: Slots::Word, positional: false }
+        let slots = Slots::Word;
+        Self { ints, floats, struct_return: None, pairs, exhausts: false, slots, positional: false }
     }
 
     /// The stack that the callee may use as it likes, below the arguments proper.
@@ -227,7 +253,7 @@ impl Cursor<'_> {
     fn halves(&mut self) -> [Location; 2] {
         let (pairs, available) = (self.rules.pairs, self.rules.ints.len());
         if pairs != Pairs::Split && self.used[0] + 2 > available {
-            if pairs == Pairs::Exhausting {
+            if self.rules.exhausts {
                 self.used[0] = available;
             }
             let offset = self.reserve(16, 16);

@@ -183,7 +183,7 @@ impl<T: Target> Emission<'_, T> {
         let Self { isa, func, code, layout, asm, boundaries, .. } = self;
         let mut assembled = asm.finish()?;
         let starts = std::mem::take(&mut assembled.labels);
-        let mut compiled = package(isa, func, frame, assembled);
+        let mut compiled = package(isa, func, frame, assembled)?;
         compiled.value_labels_ranges = labels::ranges(&code.locations, frame, |block, inst| {
             boundaries[block as usize].get(inst as usize).map(|label| starts[label.0 as usize])
         });

@@ -12,10 +12,14 @@
 //!
 //! Cranelift's unwind info cannot describe a stack pointer that moves without a record. So a
 //! function has either a record or no frame at all.
+//!
+//! Nor can it describe a record at a varying distance from the arguments, so the frame is never
+//! aligned to more than 16. A slot that asks for more gets room to slide in. Its [`Area`] is the
+//! highest place where it may start, and the code rounds that address down.
 
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Function, StackSlot};
+use cranelift_codegen::ir::{Function, StackSlot, StackSlotData};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::settings::Flags;
 use regalloc2::PReg;
@@ -27,6 +31,12 @@ use super::{Area, Code, Exit, Guards, Op, Special, Target};
 /// The largest frame. It leaves room in 32 bits for the arguments above it.
 const MAX_FRAME_BYTES: u64 = 1 << 30;
 pub(crate) const RECORD_BYTES: u32 = 16;
+const LOG2_STACK_ALIGNMENT: u8 = 4;
+
+/// The log2 of the slot's alignment, if the stack has less. No frame has room for 31 or more.
+pub(crate) fn excess_alignment(slot: &StackSlotData) -> Option<u8> {
+    (slot.align_shift > LOG2_STACK_ALIGNMENT).then_some(slot.align_shift.min(31))
+}
 
 #[derive(Clone)]
 pub(crate) struct Frame {
@@ -101,7 +111,9 @@ impl Frame {
         let mut end = u64::from(code.outgoing_bytes) + u64::from(code.spill_bytes);
         let mut slots = SecondaryMap::new();
         for (slot, data) in func.sized_stack_slots.iter() {
-            end = end.next_multiple_of(1 << data.align_shift.clamp(3, 31));
+            end = end.next_multiple_of(1 << data.align_shift.clamp(3, LOG2_STACK_ALIGNMENT));
+            end +=
+                excess_alignment(data).map_or(0, |log2| (1 << log2) - (1 << LOG2_STACK_ALIGNMENT));
             slots[slot] = end as u32;
             end += u64::from(data.size);
         }
@@ -113,7 +125,7 @@ impl Frame {
         let size = size as u32;
 
         let arguments = match convention.callee_pops {
-            true => convention.assign(&func.signature).args.stack_bytes,
+            true => convention.argument_bytes(&func.signature),
             false => 0,
         };
         let popped = arguments.max(tail_call_bytes.unwrap_or(0));
@@ -126,6 +138,7 @@ impl Frame {
             || calls
             || inspects
             || guards.are_needed()
+            || target.always_has_record()
             || flags.preserve_frame_pointers();
         let record = if has_record { RECORD_BYTES } else { T::RETURN_ADDRESS_BYTES };
         Ok(Self {
@@ -159,6 +172,12 @@ impl Frame {
     pub fn bare(&self) -> Self {
         let incoming = self.incoming - self.size;
         Self { saved: SmallVec::new(), saved_bytes: 0, size: 0, incoming, ..self.clone() }
+    }
+
+    /// How far above the stack pointer the canonical frame address is. That is where the record
+    /// ends, also once it has moved.
+    pub fn cfa(&self) -> u32 {
+        self.incoming - self.growth
     }
 
     /// How far above the stack pointer the area starts.

@@ -82,7 +82,7 @@ pub(super) fn ranges(
     frame: &Frame,
     offset: impl Fn(u32, u32) -> Option<u32>,
 ) -> ValueLabelsRanges {
-    let spills = i64::from(frame.offset(Area::Spills)) - i64::from(frame.offset(Area::Incoming));
+    let spills = i64::from(frame.offset(Area::Spills)) - i64::from(frame.cfa());
     let mut ranges = ValueLabelsRanges::default();
     for &Location { label, place, block, insts } in locations {
         let loc = match (place.as_reg(), place.as_stack()) {

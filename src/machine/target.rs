@@ -42,6 +42,14 @@ pub(crate) trait Target: Sized + Clone + Debug {
     /// `None` if the convention is not supported.
     fn convention(&self, call_conv: CallConv) -> Option<Convention>;
 
+    /// Whether even a function that needs no stack must have a frame record.
+    fn always_has_record(&self) -> bool {
+        false
+    }
+
+    /// Clears the low `log2` bits of an address, from 1 to 31 of them. It may change the flags.
+    fn round_down(dst: Reg, src: Reg, log2: u8) -> Self::Inst;
+
     /// Whether an i128 can be accessed atomically.
     fn has_wide_atomics(&self) -> bool {
         false

@@ -10,10 +10,11 @@ use target_lexicon::Architecture::{Aarch64, X86_64, X86_64h};
 /// Names the first such construct in the function.
 pub(crate) fn stock_fault(isa: &dyn TargetIsa, func: &Function) -> Option<String> {
     let mut insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
-    insts.find_map(|inst| {
+    let in_operation = insts.find_map(|inst| {
         let what = operation(isa, &func.dfg, inst)?;
         Some(format!("{what}, in `{}`", func.dfg.display_inst(inst)))
-    })
+    });
+    in_operation.or_else(|| super::frames::stock_frame_fault(isa, func))
 }
 
 /// The faults that lie in one operation on values.

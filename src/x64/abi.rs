@@ -55,7 +55,7 @@ pub(super) fn convention(target: &X64, call_conv: CallConv) -> Option<Convention
     let mut results = split(int_results, &FLOATS[..2]);
     let mut clobbers = SCRATCH | XMMS;
     match call_conv {
-        CallConv::SystemV => args.pairs = Pairs::Exhausting,
+        CallConv::SystemV => args.pairs = Pairs::Together,
         CallConv::Fast => {}
         CallConv::Tail => results = split(TAIL_INT_RESULTS, FLOATS),
         CallConv::PreserveAll => clobbers = PRegSet::empty(),
@@ -73,6 +73,7 @@ pub(super) fn convention(target: &X64, call_conv: CallConv) -> Option<Convention
         callee_pops: call_conv == CallConv::Tail,
         clobbers,
         callee_saved: allocatable(target) & clobbers.invert(),
+        departs_from_stock: call_conv == CallConv::SystemV,
     })
 }
 
@@ -87,7 +88,12 @@ fn allocatable(target: &X64) -> PRegSet {
 pub(super) fn registers(target: &X64, call_conv: CallConv) -> MachineEnv {
     // Where every register must be saved, none is dearer than usual.
     let like = if call_conv == CallConv::PreserveAll { CallConv::SystemV } else { call_conv };
-    convention(target, like).expect("it is supported").registers(allocatable(target))
+    let mut usable = allocatable(target);
+    // Windows' unwind info reaches 240 bytes of saves: `xmm6` to `xmm15`, and ten integers.
+    if call_conv == CallConv::PreserveAll && target.windows_unwind {
+        usable = SCRATCH.with(RBX) | XMMS;
+    }
+    convention(target, like).expect("it is supported").registers(usable)
 }
 
 /// Integers are pushed. Below them, and aligned, come whole float registers.

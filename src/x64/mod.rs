@@ -16,6 +16,7 @@ mod wide;
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::settings::TlsModel;
 use regalloc2::{MachineEnv, PReg, PRegSet};
+use target_lexicon::OperatingSystem;
 
 use crate::address::Shape;
 use crate::clif::Extension;
@@ -25,7 +26,7 @@ use crate::machine::{
 };
 use cond::Cond;
 use encode::{Encoder, Jump};
-use inst::Inst;
+use inst::{AluOp, Inst, Operand};
 
 /// The largest displacement from a place in the frame. Adding the offset of that place, which is
 /// not known yet, cannot then leave 32 bits.
@@ -62,6 +63,8 @@ pub(crate) struct X64 {
     is_pic: bool,
     llvm_abi_extensions: bool,
     pins_register: bool,
+    /// Whether frames are described in Windows' format.
+    windows_unwind: bool,
 }
 
 impl X64 {
@@ -114,11 +117,22 @@ impl Target for X64 {
             is_pic: flags.is_pic(),
             llvm_abi_extensions: flags.enable_llvm_abi_extensions(),
             pins_register: flags.enable_pinned_reg(),
+            windows_unwind: flags.unwind_info()
+                && isa.triple().operating_system == OperatingSystem::Windows,
         }
     }
 
     fn convention(&self, call_conv: CallConv) -> Option<Convention> {
         abi::convention(self, call_conv)
+    }
+
+    /// Cranelift's unwind info for Windows names `rbp` as the frame register of every function.
+    fn always_has_record(&self) -> bool {
+        self.windows_unwind
+    }
+
+    fn round_down(dst: Reg, src: Reg, log2: u8) -> Inst {
+        Inst::Alu { op: AluOp::And, size: Size::S64, dst, a: src, b: Operand::Imm(-1 << log2) }
     }
 
     fn has_wide_atomics(&self) -> bool {

@@ -5,10 +5,13 @@ mod compiled_code;
 mod debugging;
 mod determinism;
 mod fallback;
+mod frames;
 mod modules;
 mod objects;
 mod report;
+mod settings;
 mod support;
+mod unwinding;
 
 use std::fs;
 use std::path::{Path, PathBuf};

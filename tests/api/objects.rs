@@ -1,6 +1,6 @@
 //! Object files: unwinding and thread-local storage on ELF, and the other formats beside stock's.
 
-use cranelift_codegen::isa::unwind::{UnwindInfo, UnwindInst};
+use cranelift_codegen::isa::unwind::UnwindInst;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings;
 use cranelift_module::{FuncId, Linkage, Module, default_libcall_names};
@@ -9,14 +9,14 @@ use cranelift_object::{ObjectBuilder, ObjectModule, ObjectProduct};
 use extfold::{Compiled, add_unwind_info};
 use extfold_harness::{Arch, configure};
 
-use crate::{LINK_STATICALLY, compile, context, run_with_c, strict};
+use crate::{LINK_STATICALLY, context, run_with_c, strict};
 
-fn isa_for(triple: &str, changes: &[&str]) -> OwnedTargetIsa {
+pub fn isa_for(triple: &str, changes: &[&str]) -> OwnedTargetIsa {
     let flags = settings::Flags::new(settings::builder());
     configure(&*isa::lookup_by_name(triple).unwrap().finish(flags).unwrap(), changes).unwrap()
 }
 
-fn module(isa: &OwnedTargetIsa, unwind_info: bool) -> ObjectModule {
+pub fn module(isa: &OwnedTargetIsa, unwind_info: bool) -> ObjectModule {
     let mut builder = ObjectBuilder::new(isa.clone(), "test", default_libcall_names()).unwrap();
     builder.unwind_info(unwind_info);
     ObjectModule::new(builder)
@@ -310,34 +310,4 @@ fn every_format_has_the_relocations_that_stock_gives_it() {
             assert_eq!(ours, stock, "{triple} {flags:?}");
         }
     }
-}
-
-/// One value outlives the call, so one register must be saved.
-const KEEPS_ONE: &str = "
-function %f(i64) -> i64 windows_fastcall {
-    fn0 = colocated %g() windows_fastcall
-block0(v0: i64):
-    call fn0()
-    return v0
-}";
-
-#[test]
-fn windows_unwind_info_finds_the_frame() {
-    let isa = isa_for("x86_64-pc-windows-msvc", &[]);
-    let code = compile(KEEPS_ONE, &*isa).1.code;
-    let Ok(Some(UnwindInfo::WindowsX64(info))) = code.create_unwind_info(&*isa) else { panic!() };
-    let mut bytes = vec![0; info.emit_size()];
-    info.emit(&mut bytes);
-    // Four slots of codes. `rbp` is the frame register, and points at the record itself.
-    assert_eq!(bytes[2..4], [4, 0x05]);
-    // Last to first, they end with `mov rbp, rsp` at byte 4 and `push rbp` at byte 1.
-    assert_eq!(bytes[8..], [4, 0x03, 1, 0x50]);
-
-    let isa = isa_for("aarch64-pc-windows-msvc", &[]);
-    let code = compile(KEEPS_ONE, &*isa).1.code;
-    let Ok(Some(UnwindInfo::WindowsArm64(info))) = code.create_unwind_info(&*isa) else { panic!() };
-    let mut bytes = vec![0; 4 * usize::from(info.code_words())];
-    info.emit(&mut bytes);
-    // `save_regp_x` by 16 bytes, `set_fp`, and `save_fplr_x` by 16 bytes.
-    assert_eq!([bytes[0] & 0xfc, bytes[1] & 0x3f, bytes[2], bytes[3]], [0xcc, 1, 0xe1, 0x81]);
 }

@@ -1,6 +1,5 @@
 //! Carries out an allocator's answer.
 
-use cranelift_codegen::CodegenError;
 use regalloc2::{Allocation, Edit, InstPosition, Output, PRegSet};
 
 use super::{SLOT_BYTES, spill_size};
@@ -8,10 +7,7 @@ use crate::machine::labels::{self, Site};
 use crate::machine::{Area, Base, Code, Exit, Inst, Marker, Memory, Op, Reg, Role, Target};
 
 /// Gives every operand its register, and inserts the moves, spills and reloads.
-pub(super) fn apply<T: Target>(code: &mut Code<T>, output: &Output) -> Result<(), CodegenError> {
-    let spill_bytes = i32::try_from(output.num_spillslots * SLOT_BYTES);
-    code.spill_bytes = spill_bytes.map_err(|_| CodegenError::ImplLimitExceeded)? as u32;
-
+pub(super) fn apply<T: Target>(code: &mut Code<T>, output: &Output) {
     let has_vectors = code.has_vectors;
     let mut applier =
         Applier { output, has_vectors, next_edit: 0, next_inst: 0, written: PRegSet::empty() };
@@ -56,7 +52,6 @@ pub(super) fn apply<T: Target>(code: &mut Code<T>, output: &Output) -> Result<()
     }
     code.written = applier.written;
     code.locations = labels::locations(output, &sites);
-    Ok(())
 }
 
 struct Applier<'a> {

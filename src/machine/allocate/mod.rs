@@ -6,7 +6,7 @@ mod problem;
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::settings::{Flags, RegallocAlgorithm};
 use regalloc2::checker::Checker;
-use regalloc2::{Algorithm, Block, Function, RegClass, RegallocOptions, VReg};
+use regalloc2::{Algorithm, Block, Function, RegClass, RegallocOptions, SpillSlot, VReg};
 
 use super::frequency::estimate_frequencies;
 use super::{Code, Exit, Inst, Op, Size, Target, scan};
@@ -61,12 +61,24 @@ pub(crate) fn allocate<T: Target>(
             .map_err(|error| CodegenError::Unsupported(format!("register allocation: {error}")))?,
     };
     drop(timer);
+    let spill_bytes = spill_bytes(output.num_spillslots)?;
     if flags.regalloc_checker() {
         let mut checker = Checker::new(&problem, &registers);
         checker.prepare(output);
         checker.run().map_err(CodegenError::Regalloc)?;
     }
-    apply(code, output)
+    code.spill_bytes = spill_bytes;
+    apply(code, output);
+    Ok(())
+}
+
+/// The stack that so many spill slots take. regalloc2 keeps only the low bits of a slot's index, so
+/// beyond its maximum two values would share one.
+fn spill_bytes(slots: usize) -> Result<u32, CodegenError> {
+    match slots {
+        ..=SpillSlot::MAX => Ok((slots * SLOT_BYTES) as u32),
+        _ => Err(CodegenError::ImplLimitExceeded),
+    }
 }
 
 fn has_loop<T: Target>(code: &Code<T>) -> bool {
@@ -110,4 +122,10 @@ fn release_loop_results<T: Target>(code: &mut Code<T>) {
 /// How much of a register a spill keeps. The allocator aligns a slot to its size.
 fn spill_size(class: RegClass, has_vectors: bool) -> Size {
     if class == RegClass::Float && has_vectors { Size::S128 } else { Size::S64 }
+}
+
+#[test]
+fn more_spill_slots_than_regalloc2_can_name_are_refused() {
+    assert_eq!(spill_bytes(SpillSlot::MAX).ok(), Some((128 << 20) - 8));
+    assert!(matches!(spill_bytes(SpillSlot::MAX + 1), Err(CodegenError::ImplLimitExceeded)));
 }

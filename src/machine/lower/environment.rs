@@ -1,12 +1,15 @@
-//! What a function reads of its surroundings: symbols, thread-local storage, and the registers that
-//! are never allocated.
+//! What a function reads of its surroundings: symbols, thread-local storage, stack slots, and the
+//! registers that are never allocated.
 
-use cranelift_codegen::ir::{GlobalValueData, InstructionData, Opcode};
+use cranelift_codegen::ir::{GlobalValueData, InstructionData, Opcode, StackSlot};
 use regalloc2::RegClass;
 
 use super::Lowering;
+use super::arguments::Start;
 use crate::clif::Prelude;
-use crate::machine::{Call, Callee, Op, Reg, Special, Symbol, Target};
+use crate::machine::{
+    Area, Base, Call, Callee, Op, Reg, Special, Symbol, Target, excess_alignment,
+};
 
 impl<T: Target> Lowering<'_, T> {
     /// `func_addr`, `symbol_value` and `tls_value`.
@@ -47,6 +50,24 @@ impl<T: Target> Lowering<'_, T> {
             call.results.push((dst, result));
             Op::Call(Box::new(Call { clobbers, ..call }))
         }))
+    }
+
+    /// Where the slot starts.
+    pub(super) fn slot_base(&mut self, slot: StackSlot) -> Base {
+        if excess_alignment(&self.func.sized_stack_slots[slot]).is_none() {
+            return Base::Frame(Area::Slot(slot));
+        }
+        Base::Reg(*self.aligned_slots.entry(slot).or_insert_with(|| self.code.temp(RegClass::Int)))
+    }
+
+    /// Defines the registers that [`slot_base`](Self::slot_base) gave out. On entry, the flags are
+    /// free.
+    pub(super) fn align_slots(&mut self) {
+        for (slot, dst) in std::mem::take(&mut self.aligned_slots) {
+            let highest = self.address_of(Start(Base::Frame(Area::Slot(slot)), 0));
+            let log2 = excess_alignment(&self.func.sized_stack_slots[slot]).expect("it slides");
+            self.emit(T::round_down(dst, highest, log2));
+        }
     }
 
     pub(super) fn lower_set_pinned(&mut self) {

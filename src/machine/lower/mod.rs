@@ -15,6 +15,8 @@ mod terms;
 mod values;
 mod wide;
 
+use std::collections::BTreeMap;
+
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::types::{I64X2, I128};
 use cranelift_codegen::ir::{self, DataFlowGraph, Function, Opcode, Type, Value};
@@ -54,6 +56,8 @@ pub(crate) struct Lowering<'a, T: Target> {
     aliases: Vec<(Reg, Reg)>,
     /// Points to this function's results on the stack.
     return_area: Option<Reg>,
+    /// The address of each stack slot that is more aligned than the stack, once it is asked for.
+    aligned_slots: BTreeMap<ir::StackSlot, Reg>,
 
     /// The instruction being lowered, and its block.
     root: ir::Inst,
@@ -141,6 +145,7 @@ pub(crate) fn lower<T: Target>(
         regs: table(func.dfg.num_values()),
         aliases: Vec::with_capacity(func.dfg.num_values()),
         return_area: None,
+        aligned_slots: BTreeMap::new(),
         root: func.layout.first_inst(entry).expect("a block has a terminator"),
         block: entry,
         insts: Vec::with_capacity(64),
@@ -172,6 +177,7 @@ impl<T: Target> Lowering<'_, T> {
         let index = self.block_index[block] as usize;
         if index == 0 {
             self.loads.start_root();
+            self.emit_backwards(Self::align_slots);
             self.emit_backwards(Self::receive_arguments);
         } else {
             let params = func

@@ -6,7 +6,7 @@ use super::Lowering;
 use super::wide::LIMB_BYTES;
 use crate::address::{self, Index, Mode, Reach, Shape, match_mode};
 use crate::clif::{Access, Extension, Node, Prelude};
-use crate::machine::{Area, Base, Memory, Size, Target};
+use crate::machine::{Base, Memory, Size, Target};
 
 impl<T: Target> Lowering<'_, T> {
     pub(super) fn trap_of(&self, access: Access) -> Option<ir::TrapCode> {
@@ -61,7 +61,7 @@ impl<T: Target> Lowering<'_, T> {
         let base = match mode.base {
             address::Base::None => Base::None,
             address::Base::Value(value) => Base::Reg(self.reg(value)),
-            address::Base::Slot(slot) => Base::Frame(Area::Slot(slot)),
+            address::Base::Slot(slot) => self.slot_base(slot),
         };
         let index = mode.index.map(|Index { source, ext, shift }| Index {
             source: self.reg(source),

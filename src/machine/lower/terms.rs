@@ -9,7 +9,7 @@ use super::arguments::Start;
 use crate::clif::Extension;
 use crate::machine::abi::class_of;
 use crate::machine::code::Exit;
-use crate::machine::{Area, Base, Condition, Memory, Op, Reg, Size, Target};
+use crate::machine::{Condition, Memory, Op, Reg, Size, Target};
 
 /// The registers of two results.
 #[derive(Clone, Copy)]
@@ -92,7 +92,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn slot_address(&mut self, slot: StackSlot, offset: i64) -> Reg {
-        self.address_of(Start(Base::Frame(Area::Slot(slot)), offset as i32))
+        let base = self.slot_base(slot);
+        self.address_of(Start(base, offset as i32))
     }
 
     pub fn invert(&self, test: TestOf<T>) -> TestOf<T> {

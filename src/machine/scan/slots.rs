@@ -57,6 +57,11 @@ pub(super) fn finish<F: Function>(
         extend_lives(func, live, webs, &mut tenants);
     }
     let (offsets, size) = lay_out(&tenants);
+    output.num_spillslots = size;
+    // The caller refuses so many.
+    if size > SpillSlot::MAX {
+        return;
+    }
 
     let allocation = |location| match location {
         Location::Reg(place) => Allocation::reg(preg(place)),
@@ -65,7 +70,7 @@ pub(super) fn finish<F: Function>(
     let convert = |edit: &Edit| {
         (edit.point, Move::Move { from: allocation(edit.from), to: allocation(edit.to) })
     };
-    (output.edits, output.num_spillslots) = (edits.iter().map(convert).collect(), size);
+    output.edits = edits.iter().map(convert).collect();
 }
 
 /// A variable never changes, so one store where it is defined serves for all its evictions. That

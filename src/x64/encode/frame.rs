@@ -36,10 +36,11 @@ impl Encoder<'_> {
             UnwindInst::DefineNewFrame { offset_upward_to_caller_sp, offset_downward_to_clobbers },
         );
         self.guards(frame);
+        // `rbp` goes from one whole record to the other, so an unwinder always finds one.
         if frame.growth > 0 {
-            put!(self, popq_o(RBP));
-            self.move_return_address(-(frame.growth as i32));
-            put!(self, pushq_o(RBP));
+            self.move_stack(RECORD_BYTES as i32 - frame.growth as i32);
+            put!(self, pushq_m(return_address()));
+            put!(self, pushq_m(offset_from(RBP, 0)));
             put!(self, movq_mr(RBP, RSP));
         }
     }
