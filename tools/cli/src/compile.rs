@@ -1,14 +1,15 @@
 //! Compiles a file's functions, and words whatever goes wrong with file, line and cause.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context, verify_function};
 use extfold::{Backend, Error, Options, Report};
-use extfold_harness::{catch_panic, optimizer_panic};
+use extfold_harness::catch_panic;
 
+use crate::hint;
 use crate::source::{Definition, File};
 use crate::target::Target;
 
@@ -25,18 +26,6 @@ pub struct Compiled {
     pub report: Report,
 }
 
-/// Marks an error as a panic in Cranelift's optimizer, which runs before either backend.
-#[derive(Debug)]
-pub struct OptimizerPanic(String);
-
-impl std::fmt::Display for OptimizerPanic {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "Cranelift's optimizer {}", self.0)
-    }
-}
-
-impl std::error::Error for OptimizerPanic {}
-
 /// Compiles every function, and notes each fallback on standard error.
 pub fn all(
     file: &File,
@@ -47,7 +36,6 @@ pub fn all(
     if file.functions().next().is_none() {
         bail!("{}: the file has no function", file.source.path.display());
     }
-    file.require_unique_names()?;
     let mut backend = Backend::new(options.clone());
     let mut functions = Vec::new();
     for definition in file.functions() {
@@ -70,7 +58,7 @@ pub fn one(
     backend: Option<&mut Backend>,
 ) -> Result<Compiled> {
     verify(definition, isa)?;
-    let hints = definition.hints()?;
+    let hints = hint::all(definition)?;
     let mut ctx = Context::for_function(definition.func.clone());
     let result = catch_panic(|| match backend {
         Some(backend) => {
@@ -92,11 +80,7 @@ pub fn one(
             let inst = if let Error::Unsupported(fallback) = &error { fallback.inst } else { None };
             bail!("{}: {}", definition.at(inst.map(Into::into)), error.to_string().trim_end())
         }
-        Err(panic) => Err(match optimizer_panic(definition.func, isa) {
-            Some(panic) => anyhow!(OptimizerPanic(panic)),
-            None => anyhow!("the compiler {panic}"),
-        }
-        .context(definition.at(None))),
+        Err(panic) => bail!("{}: the compiler {panic}", definition.at(None)),
     }
 }
 

@@ -1,8 +1,10 @@
 //! The `extfold` command: compiles, compares, explains and tests Cranelift IR files.
 
 mod compile;
+mod exit;
 mod explain;
 mod filetest;
+mod hint;
 mod listing;
 mod object;
 mod source;
@@ -61,10 +63,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run(Cli::parse().command).unwrap_or_else(|error| {
-        tell(format_args!("error: {error:#}"));
-        ExitCode::FAILURE
-    })
+    let command = Cli::parse().command;
+    let only_prints = !matches!(command, Command::Test(_));
+    run(command).unwrap_or_else(|error| exit::after(&error, only_prints))
 }
 
 fn run(command: Command) -> Result<ExitCode> {
@@ -72,6 +73,10 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Compile { file, settings, backend, output } => {
             let source = Source::read(&file)?;
             let file = source.parse()?;
+            if let Some(output) = &output {
+                exit::protect_input(&source.path, output)?;
+                file.require_unique_names("an object")?;
+            }
             let target = settings.choose(&file)?;
             let options = settings.options();
             let functions = compile::all(&file, &target, backend, &options)?;
@@ -105,9 +110,10 @@ fn run(command: Command) -> Result<ExitCode> {
 /// Writes to standard output. Unlike `print!`, it does not panic if that is closed.
 fn print(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
-    out.write_all(text.as_bytes())
-        .and_then(|()| out.flush())
-        .context("cannot write to standard output")
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(exit::ClosedPipe.into()),
+        written => written.context("cannot write to standard output"),
+    }
 }
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.

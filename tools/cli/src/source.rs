@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, Opcode};
+use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData};
 use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_reader::{Comment, Details, IsaSpec, ParseOptions, TestFile, parse_test};
-use extfold::Hints;
+use cranelift_reader::{Comment, Details, IsaSpec, ParseError, ParseOptions, TestFile, parse_test};
 use extfold_harness::catch_panic;
 
-const HINTED: [Opcode; 4] = [Opcode::Iadd, Opcode::Isub, Opcode::Imul, Opcode::Ishl];
+/// What Cranelift's lexer takes outside comments and strings, beside ASCII letters and digits.
+const PUNCTUATION: &str = " \t\x0b\x0c()[]{}<>,.:=!+-*%#@_";
+
+/// The lines that Cranelift's parser reads as plain text start with these.
+const HEADERS: [&str; 4] = ["test", "set", "target", "feature"];
 
 pub struct Source {
     pub path: PathBuf,
@@ -38,11 +41,23 @@ impl Source {
         let options = ParseOptions { unwind_info: true, ..ParseOptions::default() };
         let parsed = catch_panic(|| parse_test(&self.text, options))
             .map_err(|panic| anyhow!("{}: Cranelift's parser {panic}", self.path.display()))?;
-        // An error at the first token comes without a line.
-        let mut parsed = parsed
-            .map_err(|e| anyhow!("{}: {}", self.at(e.location.line_number.max(1)), e.message))?;
+        let mut parsed = parsed.map_err(|error| self.syntax_error(&error))?;
         parsed.functions.iter_mut().for_each(|(func, _)| name_loose_references(func));
         Ok(File { source: self, parsed })
+    }
+
+    /// The parser may step over an invalid character, and complain only at the end of the file or
+    /// of something else. So such a character is the cause of any error on or after its line.
+    fn syntax_error(&self, error: &ParseError) -> anyhow::Error {
+        // An error at the first token comes without a line.
+        let last = error.location.line_number.max(1);
+        let mut lines = self.lines().zip(1..=last);
+        match lines.find_map(|(text, line)| Some((line, invalid_character(text)?))) {
+            Some((line, c)) => {
+                anyhow!("{}: invalid character {c:?} (U+{:04X})", self.at(line), u32::from(c))
+            }
+            None => anyhow!("{}: {}", self.at(last), error.message),
+        }
     }
 
     /// `path:line`, for the start of a message.
@@ -51,13 +66,32 @@ impl Source {
     }
 
     pub fn line_of(&self, comment: &Comment) -> usize {
-        let offset = comment.text.as_ptr().addr() - self.text.as_ptr().addr();
-        self.line_starts.partition_point(|&start| start <= offset)
+        self.line_starts.partition_point(|&start| start <= self.offset_of(comment))
+    }
+
+    /// Whether the comment's line holds more than the comment.
+    pub fn follows_code(&self, comment: &Comment) -> bool {
+        let start = self.line_starts[self.line_of(comment) - 1];
+        !self.text[start..self.offset_of(comment)].trim().is_empty()
+    }
+
+    fn offset_of(&self, comment: &Comment) -> usize {
+        comment.text.as_ptr().addr() - self.text.as_ptr().addr()
     }
 
     pub fn lines(&self) -> impl Iterator<Item = &str> {
         self.text.lines()
     }
+}
+
+/// The first character of a line that belongs to no token.
+fn invalid_character(line: &str) -> Option<char> {
+    if line.split_ascii_whitespace().next().is_some_and(|word| HEADERS.contains(&word)) {
+        return None;
+    }
+    let outside_strings = line.split('"').step_by(2).flat_map(str::chars);
+    let mut code = outside_strings.take_while(|&c| c != ';');
+    code.find(|&c| !c.is_ascii_alphanumeric() && !PUNCTUATION.contains(c))
 }
 
 /// Cranelift prints a module's data as `userextname2`, an index into a table that it does not print.
@@ -105,11 +139,13 @@ impl File<'_> {
         functions.map(|(func, details)| Definition { source: self.source, func, details })
     }
 
-    pub fn require_unique_names(&self) -> Result<()> {
+    /// A front end may print every function as `u0:0`, which matters only where names are linked.
+    pub fn require_unique_names(&self, user: &str) -> Result<()> {
         let mut lines = HashMap::new();
         for definition in self.functions() {
             if let Some(first) = lines.insert(&definition.func.name, definition.line()) {
-                bail!("{}: already defined on line {first}", definition.at(None));
+                let at = definition.at(None);
+                bail!("{at}: already defined on line {first}, and {user} needs distinct names");
             }
         }
         Ok(())
@@ -127,42 +163,6 @@ pub struct Definition<'a> {
 impl Definition<'_> {
     pub fn line(&self) -> usize {
         self.details.location.line_number
-    }
-
-    /// The promises of the comments `; nsw`, `; nuw` and `; nsw nuw` after instructions.
-    pub fn hints(&self) -> Result<Hints> {
-        let mut hints = Hints::new();
-        for comment in &self.details.comments {
-            // Any further comment on the line is prose.
-            let first = comment.text.trim_start_matches(';').split(';').next().unwrap_or_default();
-            let words = || first.split([' ', '\t', ',']).filter(|word| !word.is_empty());
-            if words().next().is_none() || !words().all(|word| matches!(word, "nsw" | "nuw")) {
-                continue;
-            }
-            let line = self.source.line_of(comment);
-            let on_its_line =
-                self.details.map.location(comment.entity).is_some_and(|at| at.line_number == line);
-            let result = match comment.entity {
-                AnyEntity::Inst(inst)
-                    if on_its_line && HINTED.contains(&self.func.dfg.insts[inst].opcode()) =>
-                {
-                    self.func.dfg.first_result(inst)
-                }
-                _ => bail!(
-                    "{}: `{}` must end the line of an iadd, isub, imul or ishl",
-                    self.source.at(line),
-                    first.trim()
-                ),
-            };
-            for word in words() {
-                if word == "nsw" {
-                    hints.no_signed_wrap(result);
-                } else {
-                    hints.no_unsigned_wrap(result);
-                }
-            }
-        }
-        Ok(hints)
     }
 
     /// `path:line: %name`, with the line of `entity` if the file has it.

@@ -9,6 +9,7 @@ use extfold::{Options, Pass};
 use extfold_harness::{Arch, configure};
 use target_lexicon::Triple;
 
+use crate::exit::Usage;
 use crate::source::File;
 
 #[derive(Args)]
@@ -96,6 +97,7 @@ impl Settings {
         }
         let level = self.opt_level.iter().map(|level| format!("opt_level={level}"));
         let changes: Vec<_> = self.set.iter().cloned().chain(level).collect();
-        Ok(Target { arch, isa: configure(&*builder.finish(isa.flags().clone())?, &changes)? })
+        let isa = configure(&*builder.finish(isa.flags().clone())?, &changes);
+        Ok(Target { arch, isa: isa.map_err(|error| Usage(format!("{error:#}")))? })
     }
 }

@@ -15,7 +15,7 @@ use super::Arguments;
 use super::directive::{Directive, Expectation, Kind};
 use super::precise::{Edits, STOCK_TITLE, Trailer};
 use super::tally::Tally;
-use crate::compile::{self, Compiled, Compiler, OptimizerPanic};
+use crate::compile::{self, Compiled, Compiler};
 use crate::source::{Definition, File, Source};
 use crate::target::Target;
 
@@ -55,7 +55,7 @@ fn test_into(path: &Path, arguments: &Arguments, tally: &mut Tally) -> Result<()
         return Ok(());
     }
     if runs {
-        file.require_unique_names()?;
+        file.require_unique_names("`test run`")?;
     }
 
     let text: Vec<_> = source.lines().collect();
@@ -194,13 +194,7 @@ impl Tester<'_> {
                 Ok(compiled) => compiled,
                 Err(error) => {
                     backend = Backend::new(options.clone());
-                    if error.is::<OptimizerPanic>() {
-                        let reason =
-                            format!("Cranelift's optimizer panics on {}", definition.at(None));
-                        self.tally.skip(function.tests(line), reason);
-                    } else {
-                        self.tally.fail(function.tests(line), format!("[{label}] {error:#}"));
-                    }
+                    self.tally.fail(function.tests(line), format!("[{label}] {error:#}"));
                     continue;
                 }
             };

@@ -17,8 +17,8 @@ use clap::Args;
 use extfold_harness::Arch;
 
 use crate::compile::Compiler;
-use crate::print;
 use crate::target::Settings;
+use crate::{exit, print};
 use tally::Tally;
 
 /// What the main thread has, so that `test` compiles whatever `compile` does.
@@ -64,6 +64,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         let before = files.len();
         find(path, &mut files)?;
         ensure!(files.len() > before, "{} holds no .clif file", path.display());
+    }
+    if let Some(output) = &arguments.list_rules {
+        files.iter().try_for_each(|input| exit::protect_input(input, output))?;
     }
 
     let queue = Mutex::new(files.iter());

@@ -63,6 +63,47 @@ fn a_symbol_that_cranelift_printed_as_an_index_is_an_import() {
 }
 
 #[test]
+fn functions_that_a_front_end_left_unnamed_are_all_shown() {
+    let unnamed = DIVIDE.replace("%divide", "u0:0");
+    let folder =
+        Folder::with(["udiv", "sdiv", "bxor"].map(|op| unnamed.replace("udiv", op)).concat());
+    for command in ["compile", "compare", "explain"] {
+        let output = folder.extfold(&format!("{command} f.clif --target aarch64")).exits(0);
+        assert_eq!(output.text.matches("u0:0").count(), 3, "{}", output.text);
+        if command != "explain" {
+            output.says("udiv").says("sdiv").says("eor");
+        }
+    }
+}
+
+#[test]
+fn a_hint_counts_among_other_remarks_on_its_line() {
+    let compile = |comment: &str| {
+        let clif = format!(
+            "function %f(i64, i32) -> i8 {{
+            block0(v0: i64, v1: i32):
+                v2 = iconst.i32 7
+                v3 = iadd v1, v2 {comment}
+                v4 = sextend.i64 v3
+                v5 = iadd v0, v4
+                v6 = load.i8 v5
+                return v6
+            }}"
+        );
+        Folder::with(clif).extfold("compile f.clif --target x86_64")
+    };
+    let folded = "movzbl 7(";
+    for hint in ["; nsw", "; v2 = 7 ; nsw", "; v2 = 7, nsw", "; nsw ; v2 = 7", "; why ; nuw nsw"] {
+        compile(hint).exits(0).says(folded);
+    }
+    for prose in ["; v2 = 7", "; not nsw", "; v2 = 7 ; nsw is wrong", "\n; v3 = iadd v1, v1 ; nsw"]
+    {
+        compile(prose).exits(0).lacks(folded);
+    }
+    compile("\nv9 = band v1, v2 ; v2 = 7 ; nsw").exits(1).says("f.clif:5: `nsw` must end the line");
+}
+
+#[test]
 fn compare_counts_both_sides() {
     let output = Folder::with(DIVIDE).extfold("compare f.clif --target aarch64").exits(0);
     let output = output.says("%divide:\ncranelift: 4 instructions, 16 bytes").says("| extfold");
