@@ -10,12 +10,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
+use extfold::Pass;
 use extfold_harness::Arch;
 use fastrand::Rng;
 
 use crate::check::{Finding, Kind, check};
 use crate::settings::Settings;
-use crate::{Tally, filetest, generate, shrink};
+use crate::{Tally, census, filetest, generate, shrink};
 
 /// How many functions share one process, whose start is slow under an emulator.
 const BATCH: usize = 200;
@@ -31,11 +32,13 @@ pub struct Campaign {
     pub functions: Range<u32>,
     /// Each function runs on each of these.
     pub targets: Vec<Arch>,
+    /// The passes that never run, to tell whether a failure comes from them.
+    pub disabled: Vec<Pass>,
     /// How many threads to use.
     pub jobs: NonZero<usize>,
     /// The folder for the filetests of failures.
     pub save: PathBuf,
-    /// Whether to also save the functions on which the oracles disagree.
+    /// Whether to also save the functions on which only stock's code differs from the interpreter.
     pub save_disputes: bool,
     /// Whether every compilation records its folds, and not just some.
     pub explain: bool,
@@ -73,10 +76,14 @@ impl Campaign {
             cases.push((case.with_context(|| format!("cannot generate function {number}"))?, rng));
         }
         tally.functions += cases.len();
+        for feature in cases.iter().flat_map(|(case, _)| census::features(case)) {
+            *tally.features.entry(feature).or_default() += 1;
+        }
 
         for &arch in &self.targets {
-            let choose = |rng: &Rng| Settings::choose(&mut rng.clone(), arch, self.explain);
-            let settings = cases.iter().map(|(_, rng)| choose(rng)).collect::<Result<Vec<_>>>()?;
+            let choose =
+                |(case, rng): &(_, Rng)| Settings::choose(&mut rng.clone(), arch, case, self);
+            let settings = cases.iter().map(choose).collect::<Result<Vec<_>>>()?;
             let jobs = Vec::from_iter(cases.iter().map(|(case, _)| case).zip(&settings));
             for (finding, (case, settings)) in check(&jobs, tally)?.into_iter().zip(jobs) {
                 let Some(finding) = finding else { continue };

@@ -1,7 +1,7 @@
 //! Compiles cases with both backends, runs them, and judges the outcomes.
 //!
-//! A call is wrong if it agrees with neither oracle. Where the oracles disagree with each other,
-//! that is counted, since one of them has a bug.
+//! A call is wrong if it differs from the interpreter. Stock Cranelift's code is a second opinion,
+//! which helps to find the culprit but excuses nothing.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::{CompiledCode, Context};
 use extfold::{Backend, Hints};
-use extfold_harness::{Call, Exit, FunctionId, Outcome, Program, catch_panic, optimizer_panic};
+use extfold_harness::{Call, Exit, FunctionId, Outcome, Program, catch_panic};
 
 use crate::Tally;
 use crate::case::{Case, DATA};
@@ -25,7 +25,10 @@ pub enum Kind {
     Wrong,
     /// extfold's code differs from the interpreter, and stock's is missing or differs from both.
     Unconfirmed,
-    /// The oracles disagree, and extfold's code agrees with one.
+    /// extfold's code and stock's differ from the interpreter alike. Unless both are wrong, the
+    /// interpreter has a fault that `interpret/faults.rs` must name.
+    Shared,
+    /// Only stock's code differs from the interpreter. This alone is no failure.
     Dispute,
 }
 
@@ -73,9 +76,13 @@ pub fn check(jobs: &[(&Case, &Settings)], tally: &mut Tally) -> Result<Vec<Optio
         let arch = settings.arch;
         let our_start = compile_ours(&mut context, case, settings, tally)
             .map(|code| ours.add(case, code, |call| call));
-        let stock_code =
-            case.functions.iter().map(|func| compile_stock(&mut context, func, settings));
-        let stock_start = match stock_code.collect() {
+        let stock_code = match case.realigns() {
+            true => Err("it aligns no stack slot to more than 16".into()),
+            false => {
+                case.functions.iter().map(|f| compile_stock(&mut context, f, settings)).collect()
+            }
+        };
+        let stock_start = match stock_code {
             // Stock's code is not always right with dirty upper bits.
             Ok(code) => Some(stock.add(case, code, |call| Call { upper_bits: 0, ..call })),
             Err(cause) => {
@@ -91,17 +98,17 @@ pub fn check(jobs: &[(&Case, &Settings)], tally: &mut Tally) -> Result<Vec<Optio
     }
     let (ours, stock) = (ours.program.run(&ours.calls)?, stock.program.run(&stock.calls)?);
 
-    let judge_job = |(&(case, settings), (our_start, stock_start)): (
-        _,
-        (Result<usize, String>, Option<usize>),
-    )| {
-        match our_start {
-            Ok(start) => {
-                judge(case, &ours[start..], stock_start.map(|start| &stock[start..]), tally)
+    let judge_job =
+        |(&(case, _), (our_start, stock_start)): (_, (Result<usize, String>, Option<usize>))| {
+            match our_start {
+                Ok(start) => {
+                    judge(case, &ours[start..], stock_start.map(|start| &stock[start..]), tally)
+                }
+                Err(description) => {
+                    Some(Finding { kind: Kind::Compile, trial: 0, word: None, description })
+                }
             }
-            Err(cause) => blame(case, settings, cause, tally),
-        }
-    };
+        };
     Ok(jobs.iter().zip(starts).map(judge_job).collect())
 }
 
@@ -156,19 +163,6 @@ fn with_context<T>(
     catch_panic(|| compile(context)).inspect_err(|_| *context = Context::new()).flatten()
 }
 
-/// A failure to compile is ours unless it is the panic of Cranelift's optimizer.
-fn blame(case: &Case, settings: &Settings, cause: String, tally: &mut Tally) -> Option<Finding> {
-    let mut panics = case.functions.iter().filter_map(|func| optimizer_panic(func, &*settings.isa));
-    if panics.any(|panic| panic == cause) {
-        tally.note(&format!(
-            "{}: function skipped, as Cranelift's optimizer {cause}",
-            settings.arch
-        ));
-        return None;
-    }
-    Some(Finding { kind: Kind::Compile, trial: 0, word: None, description: cause })
-}
-
 fn judge(
     case: &Case,
     ours: &[Outcome],
@@ -183,18 +177,14 @@ fn judge(
             _ => tally.returns += 1,
         }
         let dissent = stock.filter(|stock| !expected.allows(stock));
-        tally.disputes += usize::from(dissent.is_some());
         let (kind, odd_one) = match dissent {
             None if expected.allows(ours) => continue,
             None => (if stock.is_some() { Kind::Wrong } else { Kind::Unconfirmed }, ours),
             Some(stock) if expected.allows(ours) => {
-                tally.note("calls on which extfold and the interpreter agree against stock");
+                tally.disputes += 1;
                 (Kind::Dispute, stock)
             }
-            Some(stock) if Expected::from(stock).allows(ours) => {
-                tally.note("calls on which extfold and stock agree against the interpreter");
-                (Kind::Dispute, stock)
-            }
+            Some(stock) if Expected::from(stock).allows(ours) => (Kind::Shared, ours),
             Some(_) => (Kind::Unconfirmed, ours),
         };
         if worst.as_ref().is_none_or(|worst| worst.kind == Kind::Dispute && kind != Kind::Dispute) {

@@ -16,7 +16,7 @@ use cranelift_codegen::{CompiledCode, ir::Signature, ir::UserFuncName};
 use extfold_harness::{Call, DATA_ADDRESS, Program};
 
 use crate::case::DATA;
-use crate::interpret::interpret;
+use crate::interpret::{Nans, interpret};
 
 /// A family of functions.
 #[derive(Clone, Copy)]
@@ -89,7 +89,7 @@ pub fn check(
 ) -> Result<()> {
     let args = |&x| vec![DataValue::I64(DATA_ADDRESS as i64), DataValue::I64(x)];
     let expect = |x| {
-        interpret(std::slice::from_ref(func), &args(x))
+        interpret(std::slice::from_ref(func), &args(x), Nans::Open)
             .0
             .map_err(|why| anyhow!("{x} is no test, as {why}"))
     };

@@ -5,14 +5,17 @@
 
 mod campaign;
 mod case;
+mod census;
 mod check;
 mod filetest;
 mod generate;
 mod interpret;
 pub mod large;
+mod promise;
 mod settings;
 mod shrink;
 mod tally;
 
 pub use campaign::Campaign;
+pub use census::Feature;
 pub use tally::Tally;

@@ -8,7 +8,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use extfold_fuzz::Campaign;
+use extfold::Pass;
+use extfold_fuzz::{Campaign, Feature};
 use extfold_harness::Arch;
 
 /// Runs generated functions under extfold, stock Cranelift and the interpreter, and compares them.
@@ -26,15 +27,21 @@ struct Args {
     /// x86_64 or aarch64 [default: both]
     #[arg(long, value_parser = parse_target)]
     target: Option<Arch>,
+    /// Turn one of extfold's passes off for every function; may be repeated
+    #[arg(long, value_name = "PASS")]
+    disable: Vec<Pass>,
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZero<usize>>,
     /// Where to save failures as filetests
     #[arg(long, value_name = "FOLDER", default_value = "target/fuzz")]
     save: PathBuf,
-    /// Also save the functions on which the two oracles disagree
+    /// Also save the functions on which only stock's code differs from the interpreter
     #[arg(long)]
     save_disputes: bool,
+    /// Print the share of the functions that hold each thing that an optimizer looks for
+    #[arg(long)]
+    census: bool,
     /// List the folds in this folder of ISLE rules that never applied
     #[arg(long, value_name = "FOLDER")]
     coverage: Option<PathBuf>,
@@ -66,6 +73,7 @@ fn run(args: Args) -> Result<bool> {
         seed: args.seed,
         functions: args.first..args.first.saturating_add(args.functions),
         targets: args.target.map_or(Arch::ALL.to_vec(), |arch| vec![arch]),
+        disabled: args.disable,
         jobs: args.jobs.map_or_else(std::thread::available_parallelism, Ok)?,
         save: args.save,
         save_disputes: args.save_disputes,
@@ -77,6 +85,9 @@ fn run(args: Args) -> Result<bool> {
             Vec::from_iter(folds.iter().filter(|fold| !tally.folds.contains(fold.as_str())));
         println!("{} of {} folds never applied", missed.len(), folds.len());
         missed.iter().for_each(|fold| println!("    {fold}"));
+    }
+    for &(feature, text) in Feature::ALL.iter().filter(|_| args.census) {
+        println!("{:7.1}%  {text}", tally.share(feature));
     }
     println!("{tally}");
     Ok(tally.mismatches == 0)

@@ -6,6 +6,10 @@ use extfold::{Options, Pass};
 use extfold_harness::Arch;
 use fastrand::Rng;
 
+use crate::Campaign;
+use crate::case::Case;
+use crate::interpret::Nans;
+
 /// Each setting is chosen for one function in so many.
 const SHARED: &[(&str, u32)] = &[
     ("enable_multi_ret_implicit_sret=true", 1),
@@ -15,7 +19,9 @@ const SHARED: &[(&str, u32)] = &[
     ("enable_table_access_spectre_mitigation=false", 2),
     ("preserve_frame_pointers=true", 3),
     ("unwind_info=false", 4),
-    ("enable_nan_canonicalization=true", 10),
+    ("enable_licm=false", 4),
+    ("enable_probestack=true", 8),
+    ("probestack_strategy=inline", 2),
     // With 4 KiB after each block, branches take their long forms and tables their 32-bit entries.
     ("bb_padding_log2_minus_one=13", 12),
 ];
@@ -61,20 +67,23 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn choose(rng: &mut Rng, arch: Arch, explain: bool) -> Result<Self> {
+    pub fn choose(rng: &mut Rng, arch: Arch, case: &Case, campaign: &Campaign) -> Result<Self> {
         let mut shared = vec![
             format!("opt_level={}", LEVELS[rng.usize(..LEVELS.len())]),
             format!("enable_verifier={}", rng.u32(..4) == 0),
         ];
         let chosen = SHARED.iter().filter(|(_, one_in)| rng.u32(..one_in) == 0);
         shared.extend(chosen.map(|(setting, _)| setting.to_string()));
+        if case.nans == Nans::Canonical {
+            shared.push("enable_nan_canonicalization=true".into());
+        }
 
         // Cranelift's optimizer rewrites many shapes before our passes could meet them.
         let one_in = [u32::MAX, u32::MAX, 10, 3][rng.usize(..4)];
         let odds = |pass| if pass == Pass::Egraph { one_in.min(4) } else { one_in };
-        let disabled =
-            Pass::ALL.iter().copied().filter(|&pass| rng.u32(..odds(pass)) == 0).collect();
-        let (stress, explain) = (rng.u32(..3) == 0, (rng.u32(..8) == 0) | explain);
+        let is_off = |pass: &Pass| (rng.u32(..odds(*pass)) == 0) | campaign.disabled.contains(pass);
+        let disabled = Pass::ALL.iter().copied().filter(is_off).collect();
+        let (stress, explain) = (rng.u32(..3) == 0, (rng.u32(..8) == 0) | campaign.explain);
 
         let all = features(arch);
         let mut features = &all[..[0, rng.usize(..=all.len()), all.len()][rng.usize(..3)]];

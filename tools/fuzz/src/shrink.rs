@@ -9,12 +9,12 @@ use cranelift_codegen::ir::types::{F16, F128, I128};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Value, ValueDef};
 use cranelift_codegen::{Context, verify_function};
 
-use crate::Tally;
-use crate::case::{Case, Trial};
+use crate::case::{Case, Trial, instructions};
 use crate::check::{Finding, Kind, check};
 use crate::generate::constant;
 use crate::interpret::{bits, interpret};
 use crate::settings::Settings;
+use crate::{Tally, promise};
 
 #[derive(Clone, Copy)]
 enum Edit {
@@ -49,7 +49,7 @@ pub fn shrink(case: &Case, settings: &Settings, mut finding: Finding) -> Result<
 
     let mut progress = true;
     while std::mem::take(&mut progress) {
-        for inst in instructions(case.main()).into_iter().rev() {
+        for inst in Vec::from_iter(instructions(case.main())).into_iter().rev() {
             for edit in EDITS {
                 if let Some(candidate) = apply(&case, inst, edit, settings) {
                     progress |= adopt(&mut case, candidate)?;
@@ -64,17 +64,13 @@ pub fn shrink(case: &Case, settings: &Settings, mut finding: Finding) -> Result<
     }
     let alone = Case { functions: vec![case.main().clone()], ..case.clone() };
     let dfg = &case.main().dfg;
-    let names_function = |&inst: &Inst| {
+    let names_function = |inst: Inst| {
         matches!(dfg.insts[inst], InstructionData::Call { .. } | InstructionData::FuncAddr { .. })
     };
-    if !instructions(case.main()).iter().any(names_function) {
+    if !instructions(case.main()).any(names_function) {
         adopt(&mut case, alone)?;
     }
     Ok((case, finding))
-}
-
-fn instructions(func: &Function) -> Vec<Inst> {
-    func.layout.blocks().flat_map(|block| func.layout.block_insts(block)).collect()
 }
 
 /// Works out anew what the call must do, and says whether the case is still a fair test.
@@ -84,9 +80,9 @@ fn revise(case: &mut Case, kind: Kind) -> bool {
         return true;
     }
     let args = case.trials[0].args.clone();
-    let (Ok(expected), trace) = interpret(&case.functions, &args) else { return false };
+    let (Ok(expected), trace) = interpret(&case.functions, &args, case.nans) else { return false };
     case.trials[0] = Trial { args, expected };
-    !case.hints.iter().any(|hint| trace.wrapped.contains(hint))
+    promise::hold(case, &case.trials[0].args, &trace)
 }
 
 fn apply(case: &Case, inst: Inst, edit: Edit, settings: &Settings) -> Option<Case> {
@@ -101,7 +97,10 @@ fn apply(case: &Case, inst: Inst, edit: Edit, settings: &Settings) -> Option<Cas
             return None;
         }
         Edit::Remove => {
-            let trace = case.trials.first().map(|trial| interpret(&case.functions, &trial.args).1);
+            let trace = case
+                .trials
+                .first()
+                .map(|trial| interpret(&case.functions, &trial.args, case.nans).1);
             let mut cursor = FuncCursor::new(func).at_inst(inst);
             Vec::from_iter(results.iter().map(|&result| {
                 let last = trace
@@ -150,7 +149,7 @@ fn swept(func: Function, settings: &Settings) -> Option<Function> {
     let mut func = context.func;
     func.dfg.resolve_all_aliases();
     loop {
-        let insts = instructions(&func);
+        let insts = Vec::from_iter(instructions(&func));
         let used = std::collections::HashSet::<_>::from_iter(
             insts.iter().flat_map(|&inst| func.dfg.inst_values(inst)),
         );

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use crate::Feature;
+
 /// The counts of a campaign. It prints as a summary.
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -16,10 +18,12 @@ pub struct Tally {
     pub returns: usize,
     /// The calls of extfold's code that were compared and should trap.
     pub traps: usize,
-    /// The calls on which stock Cranelift and the interpreter disagree.
+    /// The calls on which only stock Cranelift's code differs from the interpreter.
     pub disputes: usize,
     /// How often something was skipped or had only one oracle, by cause.
     pub notes: BTreeMap<String, usize>,
+    /// How many functions hold each feature.
+    pub features: BTreeMap<Feature, usize>,
     /// The folds that applied in the compilations that recorded them.
     pub folds: BTreeSet<&'static str>,
 }
@@ -36,6 +40,12 @@ impl Tally {
         *self.notes.entry(words.join(" ")).or_default() += 1;
     }
 
+    /// The share of the functions that hold the feature, in percent.
+    pub fn share(&self, feature: Feature) -> f64 {
+        100.0 * self.features.get(&feature).map_or(0.0, |&count| count as f64)
+            / self.functions as f64
+    }
+
     pub(crate) fn add(&mut self, other: Self) {
         self.functions += other.functions;
         self.mismatches += other.mismatches;
@@ -44,6 +54,9 @@ impl Tally {
         self.traps += other.traps;
         self.disputes += other.disputes;
         self.folds.extend(other.folds);
+        for (feature, count) in other.features {
+            *self.features.entry(feature).or_default() += count;
+        }
         for (remark, count) in other.notes {
             *self.notes.entry(remark).or_default() += count;
         }
@@ -57,7 +70,7 @@ impl fmt::Display for Tally {
             writeln!(f, "{count:8}  {remark}")?;
         }
         write!(f, "{returns} returns and {traps} traps compared, ")?;
-        writeln!(f, "{disputes} disputed between the oracles, {fallbacks} fallbacks")?;
+        writeln!(f, "{disputes} disputed by stock, {fallbacks} fallbacks")?;
         write!(f, "{functions} functions, {mismatches} mismatches")
     }
 }

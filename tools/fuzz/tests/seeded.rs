@@ -1,6 +1,7 @@
 //! A fixed run of the fuzzer.
 
-use extfold_fuzz::Campaign;
+use extfold::Pass;
+use extfold_fuzz::{Campaign, Feature};
 use extfold_harness::Arch;
 
 #[test]
@@ -9,6 +10,8 @@ fn generated_functions_agree_with_the_oracles() {
         seed: 1,
         functions: 0..6000,
         targets: Arch::ALL.to_vec(),
+        // Cranelift's optimizer gets alias regions, endless loops and narrow vectors wrong.
+        disabled: vec![Pass::Egraph],
         jobs: std::thread::available_parallelism().unwrap(),
         save: concat!(env!("CARGO_TARGET_TMPDIR"), "/fuzz").into(),
         save_disputes: false,
@@ -23,4 +26,11 @@ fn generated_functions_agree_with_the_oracles() {
     let runs = tally.functions * Arch::ALL.len();
     assert!(tally.returns > 4 * runs && tally.traps > runs / 2);
     assert!(tally.disputes < tally.returns / 100);
+    for &(feature, text) in Feature::ALL {
+        assert!(
+            tally.share(feature) > 2.0,
+            "{:.1}% of the functions hold {text}",
+            tally.share(feature)
+        );
+    }
 }

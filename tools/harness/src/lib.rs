@@ -14,5 +14,5 @@ mod trampoline;
 
 pub use arch::{Arch, configure};
 pub use disassemble::Listing;
-pub use panic::{catch_panic, optimizer_panic};
+pub use panic::catch_panic;
 pub use program::{Call, DATA_ADDRESS, DATA_UNIT, Exit, FunctionId, Outcome, Program};

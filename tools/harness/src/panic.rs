@@ -4,11 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use cranelift_codegen::Context;
-use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::TargetIsa;
-
 thread_local! {
     static CATCHING: Cell<bool> = const { Cell::new(false) };
     static MESSAGE: RefCell<String> = const { RefCell::new(String::new()) };
@@ -33,10 +28,4 @@ pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     CATCHING.set(outer);
     result.map_err(|_| MESSAGE.take())
-}
-
-/// The panic of Cranelift's own optimizer on `func`, which no backend could avoid.
-pub fn optimizer_panic(func: &Function, isa: &dyn TargetIsa) -> Option<String> {
-    let mut ctx = Context::for_function(func.clone());
-    catch_panic(|| ctx.optimize(isa, &mut ControlPlane::default())).err()
 }

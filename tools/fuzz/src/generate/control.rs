@@ -8,6 +8,8 @@ use cranelift_codegen::ir::{
 
 use super::Generator;
 use super::bounds::{Index, limits};
+use super::shapes::IDENTITIES;
+use crate::interpret::Nans;
 
 /// Statements nest no deeper.
 const MAX_NESTING: u32 = 2;
@@ -17,9 +19,24 @@ pub(super) fn block_args(values: &[Value]) -> Vec<BlockArg> {
 }
 
 impl Generator<'_> {
+    pub(super) fn may_nest(&self) -> bool {
+        self.depth < MAX_NESTING
+    }
+
     pub(super) fn statement(&mut self) {
-        let may_nest = self.depth < MAX_NESTING;
-        match self.rng.u32(..52) {
+        let outer = self.prefers_constants;
+        self.prefers_constants |= self.one_in(10);
+        self.any_statement();
+        self.prefers_constants = outer;
+    }
+
+    fn any_statement(&mut self) {
+        let may_nest = self.may_nest();
+        match self.rng.u32(..86) {
+            _ if self.nans == Nans::Canonical && self.one_in(3) => {
+                let value = self.float_expression();
+                self.keep(value);
+            }
             0..=3 if may_nest => self.branch(),
             4..=7 if may_nest => self.counted_loop(),
             8 if may_nest => self.pressure(),
@@ -53,6 +70,20 @@ impl Generator<'_> {
             42..=45 => self.vector_statement(),
             46 => self.copy(),
             47..=49 if may_nest => self.tangle(),
+            50..=55 => self.revisit(),
+            56..=59 => self.repeat(),
+            60 | 61 => self.repeat_guard(),
+            62..=64 => self.divide(),
+            65..=67 if may_nest => self.dead_code(),
+            68 | 69 if may_nest => self.endless_loop(),
+            70 | 71 => self.narrow_vectors(),
+            72 => self.vector_statement(),
+            73..=77 => {
+                for _ in 0..self.rng.u32(2..=8) {
+                    let value = self.instance(IDENTITIES);
+                    self.keep(value);
+                }
+            }
             _ => {
                 for _ in 0..self.rng.u32(1..=3) {
                     let value = self.expression();
@@ -191,20 +222,28 @@ impl Generator<'_> {
     }
 
     /// A `brif` or a `br_table` whose arms meet again.
-    fn branch(&mut self) {
+    pub(super) fn branch(&mut self) {
         let (carried, signed) = (self.carried_types(), self.rng.bool());
         let types = Vec::from_iter(carried.iter().map(|pair| pair.0));
         let (join, params) = self.block(&types);
+        // Some parameters get one value on every edge, or copies of it.
+        let common = Vec::from_iter(types.iter().map(|&ty| match self.rng.u32(..8) {
+            0 => Some(self.known(ty)),
+            1 => Some(self.edge_constant(ty)),
+            _ => None,
+        }));
+        let edge_values = |g: &mut Self| {
+            Vec::from_iter(carried.iter().zip(&common).map(|(&pair, &common)| match common {
+                Some(value) if g.one_in(3) => g.again(value),
+                Some(value) if !g.one_in(12) => value,
+                _ => g.edge_value(pair, signed),
+            }))
+        };
         let is_table = self.one_in(4);
         let mut targets = Vec::new();
         for _ in 0..if is_table { self.rng.usize(1..=4) } else { 2 } {
             targets.push(match self.one_in(4) {
-                true => (
-                    join,
-                    block_args(&Vec::from_iter(
-                        carried.iter().map(|&pair| self.edge_value(pair, signed)),
-                    )),
-                ),
+                true => (join, block_args(&edge_values(self))),
                 false => (self.block(&[]).0, Vec::new()),
             });
         }
@@ -243,7 +282,8 @@ impl Generator<'_> {
             self.nested(
                 |g| {
                     (0..g.rng.u32(..2)).for_each(|_| g.statement());
-                    Vec::from_iter(carried.iter().map(|&pair| g.edge_value(pair, signed)))
+                    g.touch_any();
+                    edge_values(g)
                 },
                 |g, args| _ = g.b.ins().jump(join, &block_args(&args)),
             );
@@ -283,7 +323,7 @@ impl Generator<'_> {
     }
 
     /// A loop of a few rounds, whose counter mostly ends at the edge of its type or crosses it.
-    fn counted_loop(&mut self) {
+    pub(super) fn counted_loop(&mut self) {
         use IntCC::*;
         let (ty, signed) = (self.pick(&[I8, I16, I32, I32, I32, I32, I64]), self.rng.bool());
         let step = self.pick(&[1, 1, 1, 1, 2, 3, 4, -1, -1, -2]);
@@ -388,6 +428,12 @@ impl Generator<'_> {
     ) {
         use Opcode::*;
         let index = Index { signed: signed != self.one_in(5), ..self.near(params[0]) };
+        // Before the counter is in scope, an expression is invariant.
+        if self.one_in(3) {
+            let value = self.expression();
+            self.keep(value);
+        }
+        self.touch_any();
         self.scope.values.push(params[0]);
         if self.one_in(4) {
             let wide = self.extended(index);
@@ -398,6 +444,9 @@ impl Generator<'_> {
         (0..self.rng.u32(..2)).for_each(|_| self.statement());
         let params = &mut params[2..];
         for (param, &(ty, source)) in params.iter_mut().zip(carried) {
+            if self.one_in(6) {
+                continue;
+            }
             let between = if self.one_in(3) { ty } else { source };
             let old = self.cast(*param, between, signed);
             let op = if between.is_int() {

@@ -9,8 +9,8 @@ use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value};
 
 use super::Generator;
-use super::shapes::{CONDITIONS, SIBLINGS, VALUES};
-use super::values::FLOATS;
+use super::shapes::{CONDITIONS, IDENTITIES, SIBLINGS, VALUES};
+use super::values::{FLOATS, divisor};
 
 /// Beyond this depth, operands are values that exist already.
 const MAX_DEPTH: u32 = 4;
@@ -36,6 +36,8 @@ struct Instance {
     types: [(&'static str, Type); 13],
     numbers: [(&'static str, u32); 4],
     signed: bool,
+    /// Whether `y` is the same value as `x`.
+    twins: bool,
     values: HashMap<(&'static str, Type), Value>,
 }
 
@@ -68,12 +70,25 @@ impl Instance {
 impl Generator<'_> {
     /// A value of whatever type its shape has.
     pub(super) fn expression(&mut self) -> Value {
-        self.instance(VALUES)
+        let shapes = self.pick(&[VALUES, VALUES, IDENTITIES]);
+        self.instance(shapes)
+    }
+
+    /// A float, or something computed from one.
+    pub(super) fn float_expression(&mut self) -> Value {
+        let shapes = VALUES.iter().chain(IDENTITIES).filter(|shape| shape.contains("(f"));
+        self.instance(&Vec::from_iter(shapes.copied()))
     }
 
     /// An integer to test for zero.
     pub(super) fn condition(&mut self) -> Value {
+        if let Some(&earlier) = self.rng.choice(&self.scope.conditions)
+            && self.one_in(4)
+        {
+            return if self.rng.bool() { earlier } else { self.again(earlier) };
+        }
         let condition = self.instance(CONDITIONS);
+        self.scope.conditions.push(condition);
         self.leak(condition)
     }
 
@@ -87,11 +102,15 @@ impl Generator<'_> {
                 let value = self.expression();
                 self.convert(value, ty)
             }
+            5..=7 => {
+                let value = self.known(ty);
+                self.again(value)
+            }
             _ => self.known(ty),
         }
     }
 
-    fn instance(&mut self, shapes: &[&'static str]) -> Value {
+    pub(super) fn instance(&mut self, shapes: &[&'static str]) -> Value {
         let (narrow, wide) = self.pick(&[
             (I8, I16),
             (I8, I32),
@@ -117,7 +136,8 @@ impl Generator<'_> {
             ("B", 8 * self.rng.u32(1..wide.bytes())),
         ];
         let (rest, signed) = (self.pick(shapes), self.rng.bool());
-        let mut instance = Instance { rest, types, numbers, signed, values: HashMap::new() };
+        let twins = self.one_in(12);
+        let mut instance = Instance { rest, types, numbers, signed, twins, values: HashMap::new() };
         let ty = instance.word();
         self.depth += 1;
         let value = self.term(instance.ty(ty), &mut instance);
@@ -163,14 +183,24 @@ impl Generator<'_> {
     }
 
     fn leaf(&mut self, leaf: &'static str, ty: Type, instance: &mut Instance) -> Value {
+        let leaf = if instance.twins && leaf == "y" { "x" } else { leaf };
         if let Some(&value) = instance.values.get(&(leaf, ty))
             && !self.one_in(24)
         {
             return value;
         }
         let value = match leaf {
-            "c" => self.edge_constant(ty),
-            "l" | "b" | "t" if self.depth > MAX_DEPTH => self.known(ty),
+            "c" | "e" => self.edge_constant(ty),
+            "d" => {
+                let bits = divisor(self.rng, ty);
+                self.constant(ty, bits)
+            }
+            "0.0" | "-0.0" | "0.5" | "1.0" | "-1.0" | "2.0" | "3.0" => {
+                let number: f64 = leaf.parse().expect("it is a float");
+                let single = (number as f32).to_bits().into();
+                self.constant(ty, if ty == F32 { single } else { number.to_bits().into() })
+            }
+            "l" | "b" | "t" if self.depth > MAX_DEPTH || self.wants_constant() => self.known(ty),
             "x" | "y" | "z" => self.operand(ty),
             "l" => self.loaded(ty),
             "b" => self.bounded(ty),

@@ -3,8 +3,7 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
-    Endianness, Inst, InstBuilder, MemFlags, MemFlagsData, Opcode, StackSlotData, StackSlotKind,
-    Type, Value,
+    Endianness, Inst, InstBuilder, MemFlags, MemFlagsData, Opcode, Type, Value,
 };
 
 use super::bounds::Index;
@@ -19,7 +18,11 @@ pub struct Place {
 }
 
 impl Place {
-    fn plus(self, bytes: i32) -> Self {
+    pub fn at(address: Value) -> Self {
+        Self { address, offset: 0, pointer: None }
+    }
+
+    pub fn plus(self, bytes: i32) -> Self {
         Self { offset: self.offset.saturating_add(bytes), ..self }
     }
 }
@@ -93,7 +96,7 @@ impl Generator<'_> {
     }
 
     /// A place close to `home`.
-    fn nearby(&mut self, ty: Type) -> Place {
+    pub(super) fn nearby(&mut self, ty: Type) -> Place {
         let mut address = if self.one_in(8) { self.constant(I64, HOME.into()) } else { self.home };
         if self.one_in(3) {
             address = self.within(address, 3, ty);
@@ -166,7 +169,7 @@ impl Generator<'_> {
     }
 
     /// Loads an integer or float of type `stored`, as a `ty`.
-    fn load_as(&mut self, place: Place, stored: Type, ty: Type, signed: bool) -> Value {
+    pub(super) fn load_as(&mut self, place: Place, stored: Type, ty: Type, signed: bool) -> Value {
         use Opcode::*;
         let op = match (stored, signed) {
             _ if stored == ty || self.rng.bool() => Load,
@@ -439,27 +442,6 @@ impl Generator<'_> {
                 self.store_whole(to.plus(place.offset - from.offset), value);
                 self.obstacle(place, 24);
             }
-        }
-    }
-
-    /// Fills the end of a new stack slot, and uses it as a small array.
-    pub(super) fn stack_array(&mut self) {
-        let start = self.pick(&[0, 0, 0, 8, 240, 4096]);
-        let slot =
-            StackSlotData::new(StackSlotKind::ExplicitSlot, start as u32 + 32, self.pick(&[3, 4]));
-        let slot = self.b.create_sized_stack_slot(slot);
-        for offset in [0, 8, 16, 24] {
-            let (value, address) =
-                (self.known(I64), self.b.ins().stack_addr(I64, slot, start + offset));
-            self.b.ins().store(MemFlagsData::new(), value, address, 0);
-        }
-        for _ in 0..self.rng.u32(1..4) {
-            let (ty, base) = (self.any_type(), self.b.ins().stack_addr(I64, slot, start));
-            let address = if self.rng.bool() { self.within(base, 1, ty) } else { base };
-            let place = Place { address, offset: self.rng.i32(0..=8), pointer: None };
-            self.access(place, ty);
-            let value = self.load(place, ty);
-            self.keep(value);
         }
     }
 }

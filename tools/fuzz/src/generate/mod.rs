@@ -5,15 +5,18 @@
 //! settles two things:
 //!
 //! - Each pointer is aimed, so that its first access lands in the data however huge the index is.
-//! - `notrap`, `aligned`, `readonly` and the hints are given to some of the instructions for which
-//!   they held in every call. So they are true, and often only just.
+//! - The function gets [promises](crate::promise) that held in every call.
 
 mod bounds;
 mod calls;
 mod control;
+mod endless;
 mod exits;
 mod expression;
+mod frame;
 mod memory;
+mod narrow;
+mod redundancy;
 mod shapes;
 mod tangle;
 mod values;
@@ -26,8 +29,8 @@ use anyhow::{Result, anyhow};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    AbiParam, Block, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode,
-    Signature, Type, UserFuncName, Value,
+    AbiParam, Block, ExtFuncData, ExternalName, FuncRef, Function, Inst, Signature, Type,
+    UserFuncName, Value,
 };
 use cranelift_codegen::isa::{CallConv, TargetFrontendConfig};
 use cranelift_codegen::{settings, verify_function};
@@ -35,10 +38,13 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use extfold_harness::{Arch, DATA_ADDRESS, DATA_UNIT};
 use fastrand::Rng;
 
-use crate::Tally;
-use crate::case::{Case, Hint, Trial};
-use crate::interpret::{Expected, Trace, accessed_type, bits, from_bits, interpret};
+use crate::case::{Case, Trial};
+use crate::interpret::{
+    Expected, Nans, Trace, accessed_type, bits, from_bits, infinity, interpret,
+};
+use crate::{Tally, promise};
 use memory::Place;
+use redundancy::Cell;
 pub use values::constant;
 
 /// The conventions that both targets have.
@@ -65,6 +71,7 @@ enum Input {
     Pointer,
     /// Mostly one of these, if there are any.
     Likely(Vec<i128>),
+    OneOf(Vec<u64>),
 }
 
 /// What dominates the place being generated, and so may be used there.
@@ -73,6 +80,8 @@ struct Scope {
     values: Vec<Value>,
     vectors: Vec<Value>,
     places: Vec<Place>,
+    cells: Vec<Cell>,
+    conditions: Vec<Value>,
     /// The values that must yet be made visible.
     pending: Vec<Value>,
 }
@@ -93,6 +102,9 @@ struct Generator<'a> {
     shared_return: Option<Block>,
     /// Whether some of the accesses are big-endian.
     mixes_byte_orders: bool,
+    nans: Nans,
+    /// Whether the statement being generated has mostly constants for operands.
+    prefers_constants: bool,
     /// Where the next value is shown, from `home`.
     next_output: i32,
     /// How deep in statements and expressions the generator is.
@@ -108,13 +120,15 @@ struct Draft {
 }
 
 pub fn case(rng: &mut Rng, name: &str, tally: &mut Tally) -> Result<Case> {
+    let nans = if rng.u32(..8) == 0 { Nans::Canonical } else { Nans::Open };
     let callee =
-        (rng.u32(..4) == 0).then(|| draft(rng, &format!("{name}_callee"), None, false).func);
-    let mut draft = draft(rng, name, callee.as_ref(), true);
+        (rng.u32(..4) == 0).then(|| draft(rng, &format!("{name}_callee"), None, false, nans).func);
+    let mut draft = draft(rng, name, callee.as_ref(), true, nans);
     let main = std::mem::replace(&mut draft.func, Function::new());
     let mut case = Case {
         functions: [main].into_iter().chain(callee).collect(),
         hints: Vec::new(),
+        nans,
         trials: Vec::new(),
     };
     for func in &case.functions {
@@ -124,8 +138,8 @@ pub fn case(rng: &mut Rng, name: &str, tally: &mut Tally) -> Result<Case> {
 
     let mut traces = Vec::new();
     for _ in 0..TRIALS {
-        let mut args = arguments(rng, case.main(), &draft);
-        match aim(rng, &case.functions, &draft, &mut args) {
+        let mut args = arguments(rng, &case, &draft);
+        match aim(rng, &case, &draft, &mut args) {
             (Ok(expected), trace) => {
                 case.trials.push(Trial { args, expected });
                 traces.push(trace);
@@ -136,11 +150,11 @@ pub fn case(rng: &mut Rng, name: &str, tally: &mut Tally) -> Result<Case> {
     if case.trials.is_empty() {
         tally.note("function only compiled, as all its calls were skipped");
     }
-    promise(rng, &mut case, &traces);
+    promise::add(rng, &mut case, &traces);
     Ok(case)
 }
 
-fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool) -> Draft {
+fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool, nans: Nans) -> Draft {
     let tail_callee = callee.filter(|callee| callee.signature.call_conv == CallConv::Tail);
     let mut signature = Signature::new(match tail_callee {
         Some(_) => CallConv::Tail,
@@ -166,6 +180,8 @@ fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool) ->
         constants: Vec::new(),
         callee,
         shared_return: None,
+        nans,
+        prefers_constants: false,
         next_output: if is_main { 0x400 } else { 0x3000 },
         depth: 0,
     };
@@ -187,6 +203,9 @@ fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool) ->
         }
         g.max_params = 0;
         g.depth = 2;
+    }
+    if is_main && g.one_in(if callee.is_some() { 4 } else { 12 }) {
+        g.limit_stack();
     }
     if callee.is_some() && g.rng.bool() {
         g.fast_paths();
@@ -217,12 +236,18 @@ pub fn import(func: &mut Function, callee: &Function, colocated: bool) -> FuncRe
     func.import_function(ExtFuncData { name, signature, colocated, patchable: false })
 }
 
-fn arguments(rng: &mut Rng, main: &Function, draft: &Draft) -> Vec<DataValue> {
+fn arguments(rng: &mut Rng, case: &Case, draft: &Draft) -> Vec<DataValue> {
     let argument = |(input, param): (&Input, &AbiParam)| {
         let ty: Type = param.value_type;
         let bits = match input {
             Input::Home => HOME.into(),
             Input::Pointer => UNAIMED.into(),
+            Input::OneOf(values) => values[rng.usize(..values.len())].into(),
+            Input::Likely(_)
+                if ty.is_float() && case.nans == Nans::Canonical && rng.u32(..3) == 0 =>
+            {
+                rng.i128(..) | infinity(ty) as i128
+            }
             Input::Likely(values) if !values.is_empty() && rng.u32(..16) != 0 => {
                 values[rng.usize(..values.len())]
             }
@@ -233,18 +258,18 @@ fn arguments(rng: &mut Rng, main: &Function, draft: &Draft) -> Vec<DataValue> {
         };
         from_bits(bits as u128, ty)
     };
-    draft.inputs.iter().zip(&main.signature.params).map(argument).collect()
+    draft.inputs.iter().zip(&case.main().signature.params).map(argument).collect()
 }
 
 /// Runs the call, and starts again each time that it has learnt where a pointer must point.
 fn aim(
     rng: &mut Rng,
-    functions: &[Function],
+    case: &Case,
     draft: &Draft,
     args: &mut [DataValue],
 ) -> (Result<Expected, String>, Trace) {
     loop {
-        let (expected, trace) = interpret(functions, args);
+        let (expected, trace) = interpret(&case.functions, args, case.nans);
         let unaimed = trace
             .stray
             .and_then(|(inst, address)| Some((inst, address, *draft.pointers.get(&inst)?)));
@@ -253,7 +278,7 @@ fn aim(
         else {
             return (expected, trace);
         };
-        let size = u64::from(accessed_type(&functions[0], inst).bytes());
+        let size = u64::from(accessed_type(case.main(), inst).bytes());
         let end = DATA_ADDRESS + DATA_UNIT as u64;
         let target = match rng.u32(..64) {
             0..=2 => end - size,
@@ -263,39 +288,5 @@ fn aim(
             _ => HOME + 8 * rng.u64(..6),
         };
         args[param] = DataValue::I64(UNAIMED.wrapping_add(target).wrapping_sub(address) as i64);
-    }
-}
-
-/// Adds some of the promises that no call breaks.
-fn promise(rng: &mut Rng, case: &mut Case, traces: &[Trace]) {
-    let func = &mut case.functions[0].stencil;
-    let (hinted, trusted) = ([0, 0, 4, 8][rng.usize(..4)], [0, 6, 8, 8][rng.usize(..4)]);
-    for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
-        let op = func.dfg.insts[inst].opcode();
-        if matches!(op, Opcode::Iadd | Opcode::Isub | Opcode::Imul | Opcode::Ishl) {
-            let hints =
-                [false, true].map(|signed| Hint { result: func.dfg.first_result(inst), signed });
-            let holds = |hint: &Hint| !traces.iter().any(|trace| trace.wrapped.contains(hint));
-            case.hints.extend(hints.into_iter().filter(holds).filter(|_| rng.u32(..8) < hinted));
-        }
-        if let InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. } =
-            &mut func.dfg.insts[inst]
-        {
-            let mut data = func.dfg.mem_flags[*flags];
-            let never = |broken: &dyn Fn(&Trace) -> bool| !traces.iter().any(broken);
-            if rng.u32(..8) < trusted
-                && never(&|trace| trace.stray.is_some_and(|stray| stray.0 == inst))
-            {
-                data.set_notrap();
-            }
-            if rng.bool() && never(&|trace| trace.misaligned.contains(&inst)) {
-                data.set_aligned();
-            }
-            if op.can_load() && rng.u32(..8) == 0 && never(&|trace| trace.volatile.contains(&inst))
-            {
-                data.set_readonly();
-            }
-            *flags = func.dfg.mem_flags.insert_unchecked(data);
-        }
     }
 }

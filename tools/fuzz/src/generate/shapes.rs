@@ -9,8 +9,9 @@
 //! | `A`, `R` | Any integer type; `i32` or `i64`. |
 //! | `F`, `I` | A float type, and the integer type of its size. |
 //! | `sext`, `zext`, `ext`, `red` | A change of size. `ext` is of one kind throughout a shape. |
-//! | `x`, `y`, `z` | Any value, the same wherever the word and its type are. So are the next four. |
-//! | `l`, `b`, `c`, `t` | A load, a bounded value, a constant, and a condition. |
+//! | `x`, `y`, `z` | Any value, the same wherever the word and its type are. So are the next six. |
+//! | `l`, `b`, `t` | A load, a bounded value, and a condition. |
+//! | `c`, `e`, `d` | Two constants, and a constant divisor. |
 //! | `j`, `k`, `K`, `B` | Numbers: two below `N`, one below `W`, and a multiple of 8 below `W`. |
 //! | `W-N+k`, `2^k-1` | Sums of numbers and of powers of two. |
 //! | `cc` | Any condition code. |
@@ -155,6 +156,105 @@ pub const VALUES: &[&str] = &[
     "I (bitcast.F (fcopysign c|y (bitcast.I x)))",
 ];
 
+/// What algebra simplifies, and its neighbours that it must leave.
+pub const IDENTITIES: &[&str] = &[
+    // Neutral, absorbing and equal operands.
+    "A (iadd|isub|imul|band|bor|bxor|smin|smax|umin|umax|umulhi|smulhi x 0|1|-1|2|x|2^A-1|c)",
+    "A (isub|smin|smax|umin|umax|umulhi|smulhi 0|1|-1|c x)",
+    "i8 (smin|smax|iadd|isub|bxor|imul x 127|128)",
+    "i16 (smin|smax|iadd|isub|bxor|imul x 2^15|2^15-1)",
+    "i32 (smin|smax|iadd|isub|bxor|imul x 2^31|2^31-1)",
+    "i64 (smin|smax|iadd|isub|bxor|imul x 2^63|2^63-1)",
+    "A (ishl|ushr|sshr|rotl|rotr x 0|A|A-1|A+1|-1|-8|-16|64)",
+    "A (ishl|ushr|sshr|rotl|rotr 0|-1|1 y)",
+    "A (udiv|sdiv|urem|srem x|0 1|-1|2|x)",
+    "A (uadd_overflow|sadd_overflow|usub_overflow|ssub_overflow|umul_overflow|smul_overflow x 0|1|-1|2|x)",
+    "i8 (uadd_overflow|sadd_overflow|usub_overflow|ssub_overflow|umul_overflow|smul_overflow.A x 0|1|-1|2|x)",
+    "A (band|bor|bxor|iadd|isub x (bnot|ineg x))",
+    "A (bitselect 0|-1|c|x x|0|-1 x|y|0|-1)",
+    // Inverses.
+    "A (ineg|bnot|iabs (ineg|bnot|iabs x))",
+    "A (bswap|bitrev (bswap|bitrev x))",
+    "A (popcnt|clz|ctz|cls (bswap|bitrev|bnot|ineg x))",
+    "A (isub (iadd x y) x|y)",
+    "A (iadd (isub x y) x|y)",
+    "A (isub x|y (iadd|isub x y))",
+    "A (iadd|isub|imul x|c (ineg y))",
+    "A (iadd|isub|imul (ineg x) (ineg y))",
+    "A (ineg|bnot (iadd|isub x y|c|1|-1))",
+    "A (iadd|isub (bnot x) 1|-1|c)",
+    // Absorption, De Morgan and distribution.
+    "A (band|bor|bxor (band|bor|bxor x y) x|y)",
+    "A (band|bor|bxor|iadd|isub (band|bor|bxor x y) (band|bor|bxor x y|z))",
+    "A (band|bor|bxor (bnot x) (bnot y))",
+    "A (bor|bxor (band x y) (band (bnot x) z))",
+    "A (bor (band x c) (bnot c))",
+    "A (iadd|isub (imul x y|c) (imul x z|e))",
+    "A (band|bor|bxor|iadd|isub (ishl|ushr|sshr x k) (ishl|ushr|sshr y k))",
+    "A (smin|smax|umin|umax (smin|smax|umin|umax x y|c) x|y|e)",
+    // Reassociation of constants.
+    "A (iadd|isub (iadd|isub x c) e)",
+    "A (iadd|isub|imul (isub c x) e)",
+    "A (isub c (iadd|isub x e))",
+    "A (isub c (isub e x))",
+    "A (imul (imul|iadd|ishl x c) e)",
+    "A (band|bor|bxor (band|bor|bxor x c) e)",
+    "A (iadd|isub (iadd|isub x c) (iadd|isub y e))",
+    "A (iadd|isub (iadd (iadd|isub x c) y) e)",
+    "A (band|bor|bxor|imul (band|bor|bxor|imul x c) (band|bor|bxor|imul y e))",
+    "A (ishl|ushr|sshr (ishl|ushr|sshr x k|c|A-1) j|e|c|1)",
+    "A (ushr|sshr (ishl x -8|-16|c) -8|-16|c)",
+    "A (ishl (iadd|imul|band|bor x c) k)",
+    // Division by constants.
+    "A (udiv|sdiv|urem|srem x|b d)",
+    "A (udiv|sdiv|urem|srem (udiv|sdiv|urem|srem|imul x d) d|3|4)",
+    "A (isub x (imul (udiv|sdiv x d) d))",
+    "W (udiv|sdiv|urem|srem (ext.N x) d)",
+    "A (udiv|urem|sdiv x (ishl 1 y))",
+    "A (udiv|urem|sdiv|srem x (select t 2^k|d 2^j))",
+    // Rotates and byte swaps.
+    "A (rotl|rotr (rotl|rotr x k|c|y) j|e|y)",
+    "A (rotl|rotr x (isub A|0 y))",
+    "A (bor|bxor|iadd (ishl x k) (ushr|sshr x A-k))",
+    "A (bor|bxor|iadd (ishl x y) (ushr x (isub A|0 y)))",
+    "A (band|bor|bxor (rotl|rotr x k) (rotl|rotr y k))",
+    "A (band|bor|bxor (bswap x) (bswap y|c))",
+    "W (ushr|sshr (bswap x) B|W-8)",
+    "N (red.W (bswap|bitrev x))",
+    "W (bswap (ext.N x))",
+    "i16 (bor (ishl x 8) (ushr x 8))",
+    "i32 (bor (bor (ishl x 24) (ishl (band x 65280) 8)) (bor (band (ushr x 8) 65280) (ushr x 24)))",
+    // Selects.
+    "A (select|select_spectre_guard t x x)",
+    "A (select|select_spectre_guard 0|1|c x y)",
+    "A (select t (select t x y) z|x|y)",
+    "A (select t x (select t y z|x))",
+    "A (iadd|isub|imul|band|bor|bxor (select t c e) 1|c|x)",
+    "A (select t (iadd|band|bxor x y) (iadd|band|bxor x z))",
+    "A (select (icmp.A slt|sgt|sge|sle x 0|-1) (ineg x) x)",
+    "A (select (icmp.A slt|sgt|sge|sle x 0|-1) x (ineg x))",
+    "A (select (icmp.A cc x y) (select (icmp.A cc x y) 0|1 -1|1) -1|1|0)",
+    "A (bmask.W (bmask|ineg|bnot|iabs|popcnt|bswap x))",
+    // Floats, for which few identities hold.
+    "F (fadd|fsub|fmul|fdiv|fmin|fmax|fcopysign x 0.0|-0.0|1.0|-1.0|2.0|0.5|3.0|x)",
+    "F (fsub|fdiv|fmin|fmax 0.0|-0.0|1.0 x)",
+    "F (fneg|fabs (fneg|fabs|sqrt x))",
+    "F (ceil|floor|trunc|nearest (ceil|floor|trunc|nearest x))",
+    "F (fadd|fsub|fmul|fdiv|fcopysign (fneg|fabs x) (fneg|fabs y))",
+    "F (fneg (fadd|fsub|fmul|fdiv x y))",
+    "F (fadd|fmul (fadd|fmul x c) e)",
+    "F (fadd|fsub (fmul x y) z)",
+    "F (fma x 1.0|-1.0|0.0|y 0.0|-0.0|z)",
+];
+
+/// Operations that trap on some operands, and so may be merged but not dropped or moved.
+pub const TRAPPING: &[&str] = &[
+    "A (udiv|sdiv|urem|srem x y)",
+    "A (udiv|sdiv|urem|srem x|c (bor y 1|2))",
+    "R (uadd_overflow_trap x|b y|c|k)",
+    "R (fcvt_to_sint|fcvt_to_uint.F x)",
+];
+
 pub const CONDITIONS: &[&str] = &[
     "i8 (icmp.A cc x y|c|0|l)",
     "i8 (icmp.A cc x|l|b|c y|c)",
@@ -183,6 +283,23 @@ pub const CONDITIONS: &[&str] = &[
     "N (band (red.W (ushr x K)) 1)",
     "W (ext.N x|t)",
     "N (red.W x)",
+    // Comparisons that algebra decides or simplifies.
+    "i8 (icmp.A cc x|c x|e)",
+    "i8 (icmp.i8 cc x 127|128|126|129)",
+    "i8 (icmp.i32 cc x 2^31|2^31-1|2^31+1|2^31-2)",
+    "i8 (icmp.i64 cc x 2^63|2^63-1|2^63+1|2^63-2)",
+    "i8 (icmp.A cc (iadd|isub|bxor|imul x c) e|x|c)",
+    "i8 (icmp.A cc (iadd|isub|bxor x y) (iadd|isub|bxor x|z y|z))",
+    "i8 (icmp.A cc (bnot|ineg|bswap x) (bnot|ineg|bswap y|c))",
+    "i8 (icmp.A cc (smin|smax|umin|umax|band|bor x y|c) x|e)",
+    "i8 (icmp.A cc (select t c e) c|e|0)",
+    "i8 (icmp.A eq|ne|cc (urem|srem|udiv x d) 0|1|d)",
+    "i8 (icmp.i8 cc (icmp.A cc x y) 0|1|-1|2)",
+    "i8 (band|bor|bxor (icmp.A cc x y|c) (icmp.A cc x|y y|x|e))",
+    "i8 (bxor (icmp.A cc x y) 1|-1)",
+    "i8 (bxor (fcmp.F cc x x|y) 0|1)",
+    "A (bnot|ineg|bswap|popcnt|iabs x)",
+    "A (bmask.W x)",
 ];
 
 /// A near miss replaces an operation by another of its group.

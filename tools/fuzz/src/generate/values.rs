@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Opcode, TrapCod
 use fastrand::Rng;
 
 use super::{Generator, Input};
-use crate::interpret::extend;
+use crate::interpret::{Nans, extend};
 
 const INTS: &[Type] = &[I8, I16, I32, I32, I64, I64];
 pub const FLOATS: &[Type] = &[F32, F64];
@@ -69,6 +69,21 @@ pub fn edge(rng: &mut Rng, ty: Type) -> i128 {
     extend(value as u128, width, true)
 }
 
+/// A divisor, of each kind that needs another sequence of multiplies and shifts.
+pub fn divisor(rng: &mut Rng, ty: Type) -> i128 {
+    const COMMON: &[i128] =
+        &[3, 5, 6, 7, 7, 9, 10, 11, 14, 19, 25, 60, 100, 641, 1000, 1_000_000_007];
+    let magnitude = match rng.u32(..16) {
+        0..=4 => COMMON[rng.usize(..COMMON.len())],
+        5..=7 => 1 << rng.u32(..ty.bits()),
+        8 | 9 => (1 << rng.u32(2..=ty.bits())) + [-1, 1][rng.usize(..2)],
+        10 => (1 << (ty.bits() - 1)) + rng.i128(-2..=2),
+        11 => rng.i128(0..=2),
+        _ => rng.i128(1..1 << ty.bits()) >> rng.u32(..ty.bits() - 2) | 2,
+    };
+    if rng.u32(..4) == 0 { -magnitude } else { magnitude }
+}
+
 impl Generator<'_> {
     pub(super) fn one_in(&mut self, odds: u32) -> bool {
         self.rng.u32(..odds) == 0
@@ -76,6 +91,11 @@ impl Generator<'_> {
 
     pub(super) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
+    }
+
+    /// Whether the next operand should be a constant, so that whole expressions fold.
+    pub(super) fn wants_constant(&mut self) -> bool {
+        self.prefers_constants && !self.one_in(8)
     }
 
     pub(super) fn int_type(&mut self) -> Type {
@@ -191,6 +211,9 @@ impl Generator<'_> {
 
     /// A value in scope, by preference a recent one, or else a new parameter.
     pub(super) fn known(&mut self, ty: Type) -> Value {
+        if self.wants_constant() {
+            return self.edge_constant(ty);
+        }
         let matching = self.scope.values.iter().rev().filter(|&&value| self.type_of(value) == ty);
         let matching = Vec::from_iter(matching.copied());
         let index = self.rng.usize(..=matching.len()).min(self.rng.usize(..=matching.len() + 2));
@@ -214,7 +237,7 @@ impl Generator<'_> {
     /// Stores a value where nothing else is stored.
     pub(super) fn show(&mut self, mut value: Value) {
         let ty = self.type_of(value);
-        if ty.is_float() && !self.one_in(4) {
+        if ty.is_float() && self.nans == Nans::Open && !self.one_in(4) {
             let is_nan = self.b.ins().fcmp(FloatCC::Unordered, value, value);
             let stand_in = self.constant(ty, 1);
             value = self.b.ins().select(is_nan, stand_in, value);

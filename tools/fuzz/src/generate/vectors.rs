@@ -1,7 +1,7 @@
 //! Trees of the 128-bit vector operations that both targets have.
 //!
 //! The payload of a computed NaN is not defined, so such lanes are replaced before anything but
-//! arithmetic, a comparison or a conversion reads them.
+//! arithmetic, a comparison or a conversion reads them, unless NaNs are canonical.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::*;
@@ -9,6 +9,7 @@ use cranelift_codegen::ir::{BlockArg, Endianness, InstBuilder, MemFlagsData, Opc
 
 use super::Generator;
 use super::expression::FLOAT_CONDITIONS;
+use crate::interpret::Nans;
 use Opcode::*;
 
 const INT_VECTORS: &[Type] = &[I8X16, I16X8, I32X4, I64X2];
@@ -44,7 +45,7 @@ impl Generator<'_> {
         }
     }
 
-    fn keep_vector(&mut self, vector: Value) {
+    pub(super) fn keep_vector(&mut self, vector: Value) {
         self.scope.vectors.push(vector);
         self.scope.pending.push(vector);
     }
@@ -76,7 +77,7 @@ impl Generator<'_> {
         }
     }
 
-    fn lane(&mut self, ty: Type) -> u8 {
+    pub(super) fn lane(&mut self, ty: Type) -> u8 {
         self.rng.u8(..ty.lane_count() as u8)
     }
 
@@ -87,14 +88,14 @@ impl Generator<'_> {
         self.b.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), vector)
     }
 
-    fn vector(&mut self, ty: Type, height: u32) -> Value {
+    pub(super) fn vector(&mut self, ty: Type, height: u32) -> Value {
         let vector = match height.checked_sub(1) {
             None => self.leaf_vector(ty),
             Some(below) if self.one_in(3) => self.moved_lanes(ty, below),
             Some(below) if ty.lane_type().is_int() => self.int_lanes(ty, below),
             Some(_) => {
                 let computed = self.float_lanes(ty, height);
-                self.without_nans(computed)
+                if self.nans == Nans::Open { self.without_nans(computed) } else { computed }
             }
         };
         if self.one_in(16) {
@@ -105,12 +106,13 @@ impl Generator<'_> {
 
     fn two_vectors(&mut self, ty: Type, height: u32) -> (Value, Value) {
         let (x, lower) = (self.vector(ty, height), self.rng.u32(..=height));
-        (x, if self.one_in(16) { x } else { self.vector(ty, lower) })
+        (x, if self.one_in(8) { x } else { self.vector(ty, lower) })
     }
 
     fn leaf_vector(&mut self, ty: Type) -> Value {
         let known = self.rng.choice(&self.scope.vectors).copied();
         match (self.rng.u32(..16), known) {
+            (..=10 | 12.., _) if self.wants_constant() => self.edge_constant(ty),
             (0..=3, Some(known)) => self.with_lanes(known, ty),
             (4..=6, _) => self.edge_constant(ty),
             (7, _) => {

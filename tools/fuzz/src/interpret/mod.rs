@@ -1,17 +1,18 @@
 //! Says what a call must do, or that CLIF leaves it open.
 //!
 //! Cranelift's interpreter evaluates each operation. Memory and calls are modelled here, because it
-//! knows only its own stack. The payload of a computed NaN is not defined, so each such NaN gets a
-//! marked payload, and a call that lets those bits out is not compared.
+//! knows only its own stack.
+
+mod faults;
+mod nans;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2};
 use cranelift_codegen::ir::{
-    AtomicRmwOp, Endianness, FuncRef, Function, Inst, InstructionData, Opcode, TrapCode, Type,
-    Value,
+    ArgumentPurpose, AtomicRmwOp, Endianness, FuncRef, Function, GlobalValue, GlobalValueData,
+    Inst, InstructionData, Opcode, StackSlotData, TrapCode, Type, Value,
 };
 use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::InterpreterState;
@@ -20,6 +21,8 @@ use cranelift_interpreter::step::{ControlFlow, CraneliftTrap, step};
 use extfold_harness::{DATA_ADDRESS, Exit, Outcome, catch_panic};
 
 use crate::case::{DATA, Hint};
+use nans::is_nan;
+pub use nans::{Nans, infinity, is_arithmetic, is_computed_nan};
 
 /// How many instructions one call may run, beyond running each of the main function's twice.
 const FUEL: u32 = 4000;
@@ -31,9 +34,6 @@ const UNMAPPED_REACH: u64 = 48 << 30;
 const STACK_ADDRESS: u64 = 0x7000_0000_0000;
 const SLOT_SPACING: u64 = 1 << 30;
 
-const COMPUTED_NAN_32: u32 = 0x7fd3_9a6b;
-const COMPUTED_NAN_64: u64 = 0x7ffb_5c1e_94d7_3a6b;
-
 /// What a call must do.
 #[derive(Clone)]
 pub struct Expected {
@@ -42,6 +42,8 @@ pub struct Expected {
     pub writes: Vec<(u64, u64)>,
     /// The offsets of the words of the data that it reads or writes.
     pub touched: BTreeSet<u64>,
+    /// Whether it may instead trap on entry: a function that makes no call need not check its limit.
+    may_overflow: bool,
 }
 
 impl From<&Outcome> for Expected {
@@ -50,6 +52,7 @@ impl From<&Outcome> for Expected {
             exit: outcome.exit.clone(),
             writes: outcome.writes.clone(),
             touched: BTreeSet::new(),
+            may_overflow: false,
         }
     }
 }
@@ -59,6 +62,9 @@ impl Expected {
         let same = |(expected, actual): (&DataValue, &DataValue)| {
             if is_computed_nan(expected) { is_nan(actual) } else { expected.bitwise_eq(actual) }
         };
+        if self.may_overflow && matches!(outcome.exit, Exit::Trapped(TrapCode::STACK_OVERFLOW)) {
+            return outcome.writes.is_empty();
+        }
         self.writes == outcome.writes
             && match (&self.exit, &outcome.exit) {
                 (Exit::Returned(expected), Exit::Returned(actual)) => {
@@ -79,16 +85,24 @@ pub struct Trace {
     pub misaligned: HashSet<Inst>,
     /// The loads of words that the call writes at some time.
     pub volatile: HashSet<Inst>,
+    /// The address of each byte that an access reaches or tries to.
+    pub bytes: BTreeSet<(Inst, u64)>,
     /// The last value of each SSA value that was defined, by its number.
     pub values: Vec<Option<DataValue>>,
 }
 
 /// The expected outcome of calling the first function, or why there is none.
-pub fn interpret(functions: &[Function], args: &[DataValue]) -> (Result<Expected, String>, Trace) {
+pub fn interpret(
+    functions: &[Function],
+    args: &[DataValue],
+    nans: Nans,
+) -> (Result<Expected, String>, Trace) {
     let fuel = FUEL + 2 * functions[0].dfg.num_insts() as u32;
-    let mut machine = Machine { functions, fuel, ..Machine::default() };
+    let mut machine = Machine { functions, fuel, nans, ..Machine::default() };
+    let limit = functions[0].stack_limit.map(|global| machine.global(global, args));
+    let overflows = limit.is_some_and(|limit| limit > u64::MAX >> 8);
     let end = catch_panic(|| machine.call(0, args.to_vec()));
-    let Machine { mut trace, written, reads, .. } = machine;
+    let Machine { mut trace, written, reads, has_called, .. } = machine;
     let changed = reads.iter().filter(|(_, word)| written.contains_key(word));
     trace.volatile = changed.filter_map(|&(inst, _)| inst).collect();
 
@@ -105,9 +119,13 @@ pub fn interpret(functions: &[Function], args: &[DataValue]) -> (Result<Expected
     };
     let writes = written.iter().filter_map(|(&word, &value)| Some((data_offset(word)?, value)));
     let writes = writes.filter(|&(offset, value)| value != initial_word(offset)).collect();
+    let (exit, writes) = match exit {
+        Ok(_) if overflows && has_called => (Ok(Exit::Trapped(TrapCode::STACK_OVERFLOW)), vec![]),
+        _ => (exit, writes),
+    };
     let touched = reads.iter().map(|(_, word)| word).chain(written.keys());
     let touched = touched.filter_map(|&word| data_offset(word)).collect();
-    (exit.map(|exit| Expected { exit, writes, touched }), trace)
+    (exit.map(|exit| Expected { exit, writes, touched, may_overflow: overflows }), trace)
 }
 
 pub fn initial_word(offset: u64) -> u64 {
@@ -162,33 +180,8 @@ fn widen(vector: u128, ty: Type, signed: bool) -> u128 {
     })
 }
 
-/// The unsigned average of each pair of lanes, rounded up.
-fn average(x: u128, y: u128, ty: Type) -> u128 {
-    let width = ty.lane_bits();
-    (0..ty.lane_count()).map(|lane| lane * width).fold(0, |lanes, at| {
-        let sum = extend(x >> at, width, false) + extend(y >> at, width, false);
-        lanes | (sum as u128).div_ceil(2) << at
-    })
-}
-
-fn data_offset(address: u64) -> Option<u64> {
+pub fn data_offset(address: u64) -> Option<u64> {
     address.checked_sub(DATA_ADDRESS).filter(|&offset| offset < DATA.len() as u64)
-}
-
-fn is_nan(value: &DataValue) -> bool {
-    match value {
-        DataValue::F32(float) => float.is_nan(),
-        DataValue::F64(float) => float.is_nan(),
-        _ => false,
-    }
-}
-
-pub fn is_computed_nan(value: &DataValue) -> bool {
-    match value {
-        DataValue::F32(float) => float.abs().bits() == COMPUTED_NAN_32,
-        DataValue::F64(float) => float.abs().bits() == COMPUTED_NAN_64,
-        _ => false,
-    }
 }
 
 /// What an `atomic_rmw` leaves in memory, with garbage above the type.
@@ -223,12 +216,15 @@ struct Machine<'a> {
     functions: &'a [Function],
     state: InterpreterState<'a>,
     fuel: u32,
+    nans: Nans,
+    /// Whether the main function made a call that needs a frame.
+    has_called: bool,
     /// The words that were stored to, by address.
     written: BTreeMap<u64, u64>,
     /// The words that were loaded, each with its load if that is in the main function.
     reads: Vec<(Option<Inst>, u64)>,
-    /// The size of each stack slot whose address was taken, by that address.
-    slots: HashMap<u64, u64>,
+    /// Each stack slot whose address was taken, by that address.
+    slots: HashMap<u64, &'a StackSlotData>,
     /// The bytes of stack slots that have been written.
     initialized: HashSet<u64>,
     frames: u64,
@@ -280,6 +276,18 @@ impl<'a> Machine<'a> {
                 }
             }
         }
+    }
+
+    /// A global value of the main function, which is its `vmctx` or is loaded through that.
+    fn global(&mut self, global: GlobalValue, args: &[DataValue]) -> u64 {
+        let func = &self.functions[0];
+        if let GlobalValueData::Load { base, offset, .. } = func.global_values[global] {
+            let address = self.global(base, args).wrapping_add_signed(offset.into());
+            self.reads.push((None, address));
+            return self.word(address);
+        }
+        let vmctx = func.signature.special_param_index(ArgumentPurpose::VMContext);
+        bits(&args[vmctx.expect("the function verifies")]) as u64
     }
 
     fn get(&self, value: Value) -> &DataValue {
@@ -352,7 +360,7 @@ impl<'a> Machine<'a> {
             InstructionData::StackAddr { stack_slot, offset, .. } => {
                 let start =
                     STACK_ADDRESS + (frame << 40) + u64::from(stack_slot.as_u32()) * SLOT_SPACING;
-                self.slots.insert(start, func.sized_stack_slots[stack_slot].size.into());
+                self.slots.insert(start, &func.sized_stack_slots[stack_slot]);
                 one(start.wrapping_add_signed(offset.into()).into())
             }
             InstructionData::FuncAddr { func_ref, .. } => {
@@ -363,12 +371,6 @@ impl<'a> Machine<'a> {
             }
             InstructionData::CallIndirect { .. } => {
                 self.invoke(op, bits(self.get(args[0])) as usize, &args[1..])
-            }
-            // Cranelift's interpreter traps on the least value modulo -1, which CLIF defines as 0.
-            _ if op == Srem && extend(bits(self.get(args[1])), ty.bits(), true) == -1 => one(0),
-            // It has no average of vectors.
-            _ if op == AvgRound => {
-                one(average(bits(self.get(args[0])), bits(self.get(args[1])), ty))
             }
             _ => self.evaluate(func, inst),
         }
@@ -403,27 +405,28 @@ impl<'a> Machine<'a> {
         if callee == 0 || callee >= self.functions.len() {
             return undefined("it calls a wild address");
         }
+        self.has_called |= self.in_main() && !op.is_return();
         let results = self.call(callee, self.state.current_frame().get_all(args))?;
         let flow = if op.is_return() { ControlFlow::Return } else { ControlFlow::Assign };
         Ok(flow(results.into()))
     }
 
     fn evaluate(&mut self, func: &'a Function, inst: Inst) -> Result<ControlFlow<'a>, Stop> {
-        use Opcode::*;
-        let op = func.dfg.insts[inst].opcode();
+        let (op, args) = (func.dfg.insts[inst].opcode(), func.dfg.inst_args(inst));
+        let ty = func.dfg.inst_results(inst).first().map(|&result| func.dfg.value_type(result));
+        if let (Some(ty), Some(&first)) = (ty, args.first()) {
+            let args = Vec::from_iter(args.iter().map(|&arg| bits(self.get(arg))));
+            if let Some(result) = faults::corrected(op, ty, func.dfg.value_type(first), &args) {
+                return Ok(ControlFlow::Assign([from_bits(result, ty)].into()));
+            }
+        }
         let mut flow = step(&mut self.state, DfgInstructionContext::new(inst, &func.dfg)).map_err(
             |error| Stop::Undefined(format!("the interpreter fails on `{op}`: {error}")),
         )?;
-        let computes = matches!(op, Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fmin | Fmax)
-            || matches!(op, Ceil | Floor | Trunc | Nearest | Fpromote | Fdemote);
-        if computes
-            && let ControlFlow::Assign(values) = &mut flow
-            && is_nan(&values[0])
+        if let (ControlFlow::Assign(values), Some(ty)) = (&mut flow, ty)
+            && is_arithmetic(op)
         {
-            values[0] = match values[0] {
-                DataValue::F32(_) => Ieee32::with_bits(COMPUTED_NAN_32).into(),
-                _ => Ieee64::with_bits(COMPUTED_NAN_64).into(),
-            };
+            values[0] = self.nans.settle(&values[0], ty);
         }
         Ok(flow)
     }
@@ -458,14 +461,19 @@ impl<'a> Machine<'a> {
         let flags = func.dfg.mem_flags[func.dfg.insts[inst].memflags().expect("it is an access")];
         let address = (bits(self.get(base)) as u64).wrapping_add_signed(offset);
         let size = u64::from(accessed_type(func, inst).bytes());
-        if !address.is_multiple_of(size) {
+        if self.in_main() {
+            self.trace.bytes.extend((0..size).map(|at| (inst, address.wrapping_add(at))));
+        }
+        // The model's slots are more aligned than they ask to be.
+        let is_loose = self.slot_at(address).is_some_and(|slot| 1 << slot.align_shift < size);
+        if is_loose || !address.is_multiple_of(size) {
             if flags.aligned() {
                 return undefined("an aligned access is not");
             }
             self.trace.misaligned.extend(self.in_main().then_some(inst));
         }
         let mapped = [address, address.wrapping_add(size - 1)]
-            .map(|byte| data_offset(byte).is_some() || self.is_in_slot(byte));
+            .map(|byte| data_offset(byte).is_some() || self.slot_at(byte).is_some());
         if mapped == [true; 2] {
             return Ok(address);
         }
@@ -482,9 +490,9 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn is_in_slot(&self, address: u64) -> bool {
+    fn slot_at(&self, address: u64) -> Option<&StackSlotData> {
         let offset = address % SLOT_SPACING;
-        self.slots.get(&(address - offset)).is_some_and(|&size| offset < size)
+        self.slots.get(&(address - offset)).copied().filter(|slot| offset < slot.size.into())
     }
 
     fn load(&mut self, inst: Inst, address: u64, size: u64) -> Result<u128, Stop> {
