@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::AbiParam;
 
-use crate::signature::{Convention, Row, Test, agrees_with_c, c_type, is_narrow, is_signed};
+use crate::signature::{CCompiler, Convention, Row, Test, c_type, is_c, is_narrow, is_signed};
 
 fn each(params: &[AbiParam], separator: &str, text: impl Fn(usize, &AbiParam) -> String) -> String {
     Vec::from_iter(params.iter().enumerate().map(|(slot, param)| text(slot, param))).join(separator)
@@ -24,11 +24,19 @@ pub fn layout(test: &Test, number: usize) -> String {
     )
 }
 
-/// `None` if C cannot say the signature.
-pub fn functions(test: &Test, number: usize, convention: &Convention) -> Option<String> {
-    let attribute = convention.c_attribute?;
+/// What [`functions`] need before them.
+pub const PRELUDE: &str = include_str!("prelude.h");
+
+/// `caller_NAME` and `callee_NAME`, or `None` if C cannot say the signature.
+pub fn functions(
+    test: &Test,
+    name: &str,
+    convention: &Convention,
+    compiler: CCompiler,
+) -> Option<String> {
+    let attribute = convention.c_attribute;
     let (params, returns) = (&test.signature.params, &test.signature.returns);
-    if !params.iter().chain(returns).all(|param| agrees_with_c(param, convention.call_conv)) {
+    if !params.iter().chain(returns).all(|param| is_c(param, convention.call_conv, compiler)) {
         return None;
     }
     let (result, assign, finish) = match &returns[..] {
@@ -49,7 +57,7 @@ pub fn functions(test: &Test, number: usize, convention: &Convention) -> Option<
     ];
     let callee = [
         send("kept", Row::CalleeKeeps, &test.callee_keeps),
-        if test.unwinds { "unwind();" } else { "" }.into(),
+        if test.unwinds { format!("AT(hook, {})();", Row::Hook.source(0)) } else { String::new() },
         receive("arg", Row::Arguments, params),
         receive("kept", Row::CalleeKeeps, &test.callee_keeps),
         send("result", Row::Results, returns),
@@ -57,8 +65,8 @@ pub fn functions(test: &Test, number: usize, convention: &Convention) -> Option<
     ];
     let (caller, callee) = (caller.join("\n"), callee.join("\n"));
     Some(format!(
-        "static void caller_{number}({result} ({attribute} *callee)({declared})) {{\n{caller}\n}}\n\
-         static {attribute} {result} callee_{number}({declared}) {{\n{callee}\n}}\n"
+        "void caller_{name}({result} ({attribute} *callee)({declared})) {{\n{caller}\n}}\n\
+         {attribute} {result} callee_{name}({declared}) {{\n{callee}\n}}\n"
     ))
 }
 

@@ -20,11 +20,6 @@ struct slot { uint8_t bytes; bool narrow, is_signed; };
 struct layout { const char *name; bool unwinds; struct slot rows[ROWS][SLOTS]; };
 struct pair { const char *name; const struct layout *layout; void *caller, *callee; };
 
-typedef uint8_t vector2 __attribute__((vector_size(2))), vector4 __attribute__((vector_size(4)));
-typedef uint8_t vector8 __attribute__((vector_size(8))), vector16 __attribute__((vector_size(16)));
-
-#define AT(type, offset) (*(volatile type *)(DATA + (offset)))
-
 // Calls caller(callee) with the callee-saved registers loaded from `registers`, and stores them
 // back there. The call returns to `entered`.
 void enter(void *callee, void *caller, uint64_t *registers);

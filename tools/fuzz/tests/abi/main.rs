@@ -1,8 +1,11 @@
-//! extfold, stock Cranelift and a C compiler call each other through generated signatures.
+//! extfold, stock Cranelift, GCC and Clang call each other through generated signatures.
 //!
-//! For each signature, each of the three makes a caller and a callee, and `driver.c` runs every pair
+//! For each signature, each of them makes a caller and a callee, and `driver.c` runs every pair
 //! that extfold is part of. It checks the arguments, the results, the values that both sides keep
 //! in registers meanwhile, the callee-saved registers, and what libgcc's unwinder finds.
+//!
+//! Stock Cranelift takes part unless extfold refuses to fall back on it for the signature, so that
+//! refusal is tested too.
 
 mod c;
 mod clif;
@@ -15,16 +18,16 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::gimli::LittleEndian;
 use cranelift_codegen::gimli::write::{Address, EhFrame, EndianVec, FrameTable};
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::isa::unwind::UnwindInfo;
+use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::{Context, gimli};
 use extfold::{Backend, Options};
 use extfold_harness::Arch;
 use fastrand::Rng;
 
-use signature::{CONVENTIONS, Convention, Test};
+use signature::{CCompiler, CONVENTIONS, Convention, Test};
 
-const SIGNATURES: usize = 120;
+const SIGNATURES: usize = 160;
 
 /// Where the driver maps the code, so that the unwind info needs no relocation.
 const CODE_ADDRESS: u64 = 0x10_0000_0000;
@@ -76,9 +79,43 @@ impl Image {
     }
 }
 
+/// Whether extfold would leave both sides of the call to stock Cranelift.
+fn trusts_stock(test: &Test, isa: &dyn TargetIsa) -> bool {
+    [clif::caller(test, false, None), clif::callee(test, false)].into_iter().all(|func| {
+        let result = extfold::compile(&mut Context::for_function(clif::falling_back(func)), isa);
+        match &result {
+            Ok(compiled) => assert!(compiled.report.fallback().is_some()),
+            Err(error) => assert!(error.to_string().contains("code is wrong for"), "{error}"),
+        }
+        result.is_ok()
+    })
+}
+
+/// The command that compiles C to an ELF object in the convention.
+fn c_command(compiler: CCompiler, arch: Arch, call_conv: CallConv) -> Command {
+    let mut command = Command::new(match compiler {
+        CCompiler::Gcc if arch.is_host() => "cc".into(),
+        CCompiler::Gcc => format!("{arch}-linux-gnu-gcc"),
+        CCompiler::Clang => std::env::var("CLANG").unwrap_or("clang-22".into()),
+    });
+    if compiler == CCompiler::Clang {
+        let target = match call_conv {
+            CallConv::AppleAarch64 => "arm64-apple-macos-elf".into(),
+            _ => format!("{arch}-linux-gnu"),
+        };
+        command.args(["-target", &target, "-ffreestanding", "-fasynchronous-unwind-tables"]);
+    }
+    command.args(["-O1", "-fno-optimize-sibling-calls", "-fno-stack-protector"]);
+    command.arg(format!("-DDATA={:#x}", extfold_harness::DATA_ADDRESS));
+    command
+}
+
 fn run(arch: Arch, convention: &Convention, rng: &mut Rng) {
     let mut image = Image::new(&*arch.isa(&[""; 0]).unwrap());
     let (mut source, mut pairs) = (String::new(), Vec::new());
+    let mut c_sources = Vec::from_iter(convention.c_compilers.iter().map(|&it| (it, vec![])));
+    // The signatures that stock sits out, and those of them that C takes part in.
+    let (mut without_stock, mut only_c) = (0, 0);
     for number in 0..SIGNATURES {
         let test = Test::generate(rng, arch, convention);
         let isa = arch.isa(&test.flags).unwrap();
@@ -95,9 +132,19 @@ fn run(arch: Arch, convention: &Convention, rng: &mut Rng) {
             }),
         );
         source += &c::layout(&test, number);
-        if let Some(functions) = c::functions(&test, number, convention) {
-            source += &functions;
-            sides.push(("C", [format!("caller_{number}"), format!("callee_{number}")]));
+        for (compiler, functions) in &mut c_sources {
+            let name = format!("{compiler:?}_{number}");
+            if let Some(both) = c::functions(&test, &name, convention, *compiler) {
+                functions.push(both);
+                source += &format!("extern char caller_{name}[], callee_{name}[];\n");
+                let side = if *compiler == CCompiler::Gcc { "GCC" } else { "Clang" };
+                sides.push((side, [format!("caller_{name}"), format!("callee_{name}")]));
+            }
+        }
+        if !trusts_stock(&test, &*isa) {
+            sides.retain(|(name, _)| *name != "stock");
+            without_stock += 1;
+            only_c += usize::from(sides.len() > 1);
         }
         for (from, [caller, _]) in &sides {
             for (to, [_, callee]) in
@@ -127,14 +174,21 @@ fn run(arch: Arch, convention: &Convention, rng: &mut Rng) {
         assert!(output.status.success(), "{command:?}: {}\n{text}", output.status);
         text
     };
-    let compiler = if arch.is_host() { "cc".into() } else { format!("{arch}-linux-gnu-gcc") };
-    let addresses = [
-        format!("-DCODE={CODE_ADDRESS:#x}"),
-        format!("-DDATA={:#x}", extfold_harness::DATA_ADDRESS),
-    ];
-    output(
-        Command::new(compiler).args(["-O1", "-static", "driver.c", "-o", "driver"]).args(addresses),
-    );
+    let mut link = c_command(CCompiler::Gcc, arch, convention.call_conv);
+    link.args(["-static", "driver.c", "-o", "driver", &format!("-DCODE={CODE_ADDRESS:#x}")]);
+    for (compiler, functions) in &c_sources {
+        println!(
+            "{arch} {}: {} signatures with {compiler:?}",
+            convention.call_conv,
+            functions.len()
+        );
+        assert!(functions.len() >= SIGNATURES / 4);
+        let file = format!("{compiler:?}.c");
+        write(&file, (c::PRELUDE.to_owned() + &functions.concat()).as_bytes());
+        output(c_command(*compiler, arch, convention.call_conv).args(["-c", &file]));
+        link.arg(format!("{compiler:?}.o"));
+    }
+    output(&mut link);
     let driver = folder.path().join("driver");
     let report = match arch.is_host() {
         true => output(&mut Command::new(driver)),
@@ -142,6 +196,13 @@ fn run(arch: Arch, convention: &Convention, rng: &mut Rng) {
     };
     print!("{arch} {}: {report}", convention.call_conv);
     assert_eq!(report, format!("{} pairs, 0 failures\n", pairs.len()));
+    println!("{arch} {}: {without_stock} signatures without stock", convention.call_conv);
+    match convention.call_conv {
+        CallConv::SystemV | CallConv::AppleAarch64 => assert!(only_c >= 3, "{only_c}"),
+        // A quarter have probes.
+        CallConv::PreserveAll if arch == Arch::X86_64 => assert!(without_stock < SIGNATURES / 2),
+        _ => assert_eq!(without_stock, 0),
+    }
 }
 
 fn run_all(arch: Arch) {

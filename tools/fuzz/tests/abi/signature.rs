@@ -13,8 +13,15 @@ pub struct Convention {
     pub targets: &'static [Arch],
     /// Where it honours `sext` and `uext`.
     pub extends_on: &'static [Arch],
-    /// How a C function asks for it, if one can.
-    pub c_attribute: Option<&'static str>,
+    /// The C compilers that know it, and how a function asks them for it.
+    pub c_compilers: &'static [CCompiler],
+    pub c_attribute: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CCompiler {
+    Gcc,
+    Clang,
 }
 
 pub const CONVENTIONS: &[Convention] = &[
@@ -22,38 +29,44 @@ pub const CONVENTIONS: &[Convention] = &[
         call_conv: CallConv::SystemV,
         targets: &Arch::ALL,
         extends_on: &[Arch::X86_64],
-        c_attribute: Some(""),
+        c_compilers: &[CCompiler::Gcc, CCompiler::Clang],
+        c_attribute: "",
     },
     Convention {
         call_conv: CallConv::Fast,
         targets: &Arch::ALL,
         extends_on: &[Arch::X86_64],
-        c_attribute: None,
+        c_compilers: &[],
+        c_attribute: "",
     },
     Convention {
         call_conv: CallConv::Tail,
         targets: &Arch::ALL,
         extends_on: &[Arch::X86_64],
-        c_attribute: None,
+        c_compilers: &[],
+        c_attribute: "",
     },
     Convention {
         call_conv: CallConv::PreserveAll,
         targets: &Arch::ALL,
         extends_on: &[Arch::X86_64],
-        c_attribute: None,
+        c_compilers: &[],
+        c_attribute: "",
     },
     Convention {
         call_conv: CallConv::WindowsFastcall,
         targets: &[Arch::X86_64],
         extends_on: &[Arch::X86_64],
-        c_attribute: Some("__attribute__((ms_abi))"),
+        c_compilers: &[CCompiler::Gcc, CCompiler::Clang],
+        c_attribute: "__attribute__((ms_abi))",
     },
     // It does extend, but on its packed stack a whole register would lie elsewhere.
     Convention {
         call_conv: CallConv::AppleAarch64,
         targets: &[Arch::Aarch64],
         extends_on: &[],
-        c_attribute: None,
+        c_compilers: &[CCompiler::Clang],
+        c_attribute: "",
     },
 ];
 
@@ -67,20 +80,23 @@ const TYPES: &[(Type, &str)] = &[
     (F64, "double"),
     (I32X4, "vector16"),
     (F16, "_Float16"),
-    (F128, "_Float128"),
+    (F128, "quad"),
     (I128, "__int128"),
     (I8X8, "vector8"),
     (I16X2, "vector4"),
     (I8X2, "vector2"),
 ];
 
-/// Whether GCC passes the parameter as Cranelift does. They differ on vectors of less than 8 bytes,
-/// on an i128 that finds only one register, and on what Microsoft's convention does not define.
-pub fn agrees_with_c(param: &AbiParam, call_conv: CallConv) -> bool {
+/// Whether the platform defines the parameter. None defines vectors of less than 8 bytes, Apple has
+/// no 128-bit float, and Microsoft lacks several types. Clang counts on a narrow integer being
+/// extended, so for it a signature must say how.
+pub fn is_c(param: &AbiParam, call_conv: CallConv, compiler: CCompiler) -> bool {
     param.purpose == ArgumentPurpose::Normal
         && match param.value_type {
-            I128 | I16X2 | I8X2 => false,
-            F16 | F128 | I8X8 => call_conv != CallConv::WindowsFastcall,
+            I16X2 | I8X2 => false,
+            F128 if call_conv == CallConv::AppleAarch64 => false,
+            I128 | F16 | F128 | I8X8 => call_conv != CallConv::WindowsFastcall,
+            I8 | I16 => compiler == CCompiler::Gcc || param.extension != ArgumentExtension::None,
             _ => true,
         }
 }
@@ -132,6 +148,8 @@ pub struct Test {
     pub callee_keeps: Vec<AbiParam>,
     /// The size of a stack slot in each side's frame.
     pub slot_bytes: u32,
+    /// The log2 of its alignment.
+    pub slot_alignment: u8,
     /// Whether the callee calls the hook. If not, it may be a leaf without a frame.
     pub unwinds: bool,
     /// The parameters of a function that the caller calls instead, and that makes a tail call.
@@ -140,28 +158,36 @@ pub struct Test {
 
 impl Test {
     pub fn generate(rng: &mut Rng, arch: Arch, convention: &Convention) -> Self {
-        // Half of the tests keep to the first types, which C is more likely to share.
-        let known = if rng.bool() { TYPES.len() } else { rng.usize(6..=9) };
+        // Half of the tests keep to what C can say.
+        let call_conv = convention.call_conv;
+        let like_c = rng.bool();
+        let forms = TYPES.iter().map(|&(ty, _)| match AbiParam::new(ty) {
+            param if is_narrow(ty) => vec![param, param.sext(), param.uext()],
+            param => vec![param],
+        });
+        let mut known = Vec::from_iter(forms);
+        for forms in &mut known {
+            forms.retain(|param| !like_c || is_c(param, call_conv, CCompiler::Clang));
+        }
+        known.retain(|forms| !forms.is_empty());
+        // An i128 among other integers is where conventions differ most.
+        let wide = known.iter().find(|forms| forms[0].value_type == I128).filter(|_| rng.bool());
         let mut values = |most: &[usize]| {
             // With few types, one class of registers runs out before the other.
             let count = most[rng.usize(..most.len())];
-            let types = Vec::from_iter((0..rng.usize(1..=8)).map(|_| TYPES[rng.usize(..known)].0));
+            let types = (0..rng.usize(1..=8)).map(|_| &known[rng.usize(..known.len())]);
+            let types = Vec::from_iter(types.chain(wide));
             Vec::from_iter((0..rng.usize(count / 2..=count)).map(|_| {
-                let param = AbiParam::new(types[rng.usize(..types.len())]);
-                if is_narrow(param.value_type) {
-                    [param, param.sext(), param.uext()][rng.usize(..3)]
-                } else {
-                    param
-                }
+                let forms = types[rng.usize(..types.len())];
+                forms[rng.usize(..forms.len())]
             }))
         };
         let mut signature = Signature::new(convention.call_conv);
         signature.params = values(&[2, 10, 20, 40]);
-        signature.returns = values(&[1, 2, 2, 4, 24]);
+        signature.returns = values(if like_c { &[1] } else { &[1, 2, 2, 4, 24] });
         let (caller_keeps, callee_keeps) = (values(&[0, 4, 12, 48]), values(&[0, 4, 12, 48]));
         let relay = values(&[0, 10, 40]);
 
-        let call_conv = convention.call_conv;
         let relay = (call_conv == CallConv::Tail && rng.bool()).then_some(relay);
         if call_conv == CallConv::PreserveAll {
             signature.returns.clear();
@@ -169,13 +195,6 @@ impl Test {
             let pointer = AbiParam::special(I64, ArgumentPurpose::StructReturn);
             signature.params.insert(rng.usize(..=signature.params.len()), pointer);
             signature.returns.clear();
-        }
-
-        // Stock's caller stores a whole word for an extended argument, even in a packed slot. At the
-        // end of the arguments that would overwrite its own frame.
-        let extends = |param: &AbiParam| param.extension != ArgumentExtension::None;
-        if call_conv == CallConv::AppleAarch64 && signature.params.iter().any(extends) {
-            signature.params.push(AbiParam::new(I64));
         }
 
         // Stock Cranelift insists on these two settings for such types, and for tail calls.
@@ -198,6 +217,7 @@ impl Test {
             caller_keeps,
             callee_keeps,
             slot_bytes,
+            slot_alignment: [3, 3, 4, 6, 12][rng.usize(..5)],
             unwinds: rng.u32(..3) != 0,
             relay,
         }
