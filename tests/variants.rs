@@ -1,8 +1,14 @@
 //! Variants of the functions in `filetests/folds`: with operands swapped, at other widths, and
 //! stacked on each other. Each must do what stock Cranelift's code does, and fold as well as the
 //! functions that it came from.
+//!
+//! The lists in `tests/variants` name those that fold worse, each with its extra instructions.
+//! `EXTFOLD_BLESS=1 cargo test --test variants` rewrites them.
 
-use std::fs;
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::time::Duration;
+use std::{env, fs};
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::data_value::DataValue;
@@ -12,12 +18,15 @@ use cranelift_codegen::{CompiledCode, Context, settings, verify_function};
 use cranelift_reader::{RunCommand, parse_functions, parse_run_command};
 use extfold::{Backend, Options};
 use extfold_harness::{Arch, Call, Exit, Listing, Program};
+use rustc_hash::FxBuildHasher;
 
 const FOLDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/filetests/folds");
+const LISTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/variants");
 
 /// A function as text, and the arguments of its run lines.
 #[derive(Clone)]
 struct Case {
+    name: String,
     text: String,
     func: Function,
     calls: Vec<Vec<DataValue>>,
@@ -25,10 +34,10 @@ struct Case {
 
 impl Case {
     /// `None` if the text is not valid CLIF.
-    fn new(text: String, calls: Vec<Vec<DataValue>>) -> Option<Self> {
+    fn new(name: String, text: String, calls: Vec<Vec<DataValue>>) -> Option<Self> {
         let func = parse_functions(&text).ok()?.pop()?;
         verify_function(&func, &settings::Flags::new(settings::builder())).ok()?;
-        Some(Self { text, func, calls })
+        Some(Self { name, text, func, calls })
     }
 
     fn params(&self) -> Vec<Type> {
@@ -45,13 +54,16 @@ fn cases() -> Vec<Case> {
     let mut paths = Vec::from_iter(fs::read_dir(FOLDS).unwrap().map(|entry| entry.unwrap().path()));
     paths.sort();
     let mut cases = Vec::new();
-    for file in paths.iter().map(|path| fs::read_to_string(path).unwrap()) {
+    for path in paths {
+        let (stem, file) =
+            (path.file_stem().unwrap().display(), fs::read_to_string(&path).unwrap());
         for rest in file.split("\nfunction ").skip(1) {
             let (body, comments) = rest.split_once("\n}\n").unwrap();
             if body.contains("fn0") || body.contains(" big ") {
                 continue;
             }
-            let mut case = Case::new(format!("function {body}\n}}"), Vec::new()).unwrap();
+            let name = format!("{stem}{}", body.split_once('(').unwrap().0);
+            let mut case = Case::new(name, format!("function {body}\n}}"), Vec::new()).unwrap();
             for line in comments.lines().filter(|line| line.contains(": %")) {
                 let (Some(start), Some(end)) = (line.find('%'), line.find(')')) else { continue };
                 let command = format!("print: {}", &line[start..=end]);
@@ -91,13 +103,14 @@ fn swapped(case: &Case) -> Option<Case> {
         _ => line.into(),
     };
     let text = Vec::from_iter(case.text.lines().map(swap)).join("\n");
-    (text != case.text).then(|| Case::new(text, case.calls.clone()).unwrap())
+    (text != case.text)
+        .then(|| Case::new(format!("{} swapped", case.name), text, case.calls.clone()).unwrap())
 }
 
 /// With one type in place of another, if that is still valid.
 fn at_width(case: &Case, from: &str, to: &str) -> Option<Case> {
     let text = Some(case.text.replace(from, to)).filter(|text| *text != case.text)?;
-    let mut variant = Case::new(text, Vec::new())?;
+    let mut variant = Case::new(format!("{} with {to} for {from}", case.name), text, Vec::new())?;
     for args in &case.calls {
         let resize = |(arg, ty): (&DataValue, Type)| match *arg {
             DataValue::I8(value) => number(value.into(), ty),
@@ -138,7 +151,8 @@ fn stacked(inner: &Case, outer: &Case) -> Case {
         .calls
         .iter()
         .flat_map(|own| inner.calls.iter().map(|args| [&own[..own.len() - 1], args].concat()));
-    Case::new(text.clone(), calls.collect()).unwrap_or_else(|| panic!("invalid:\n{text}"))
+    let name = format!("{} of {}", outer.name, inner.name);
+    Case::new(name, text.clone(), calls.collect()).unwrap_or_else(|| panic!("invalid:\n{text}"))
 }
 
 fn by_extfold(case: &Case, isa: &dyn TargetIsa) -> CompiledCode {
@@ -166,15 +180,14 @@ fn work(arch: Arch, case: &Case, code: &CompiledCode) -> usize {
 type Measure<'a> = &'a dyn Fn(&Case) -> usize;
 
 /// Checks each variant against stock's unoptimized code, and its work against what is `allowed` for
-/// its index, given extfold's measure and stock's. On each target, `percent` of the variants may do
-/// more work than that, and all together as many instructions more.
-fn check(variants: &[Case], percent: usize, allowed: impl Fn(usize, Measure, Measure) -> usize) {
+/// its index, given extfold's measure and stock's. Only the variants in the `list` may do more.
+fn check(list: &str, variants: &[Case], allowed: impl Fn(usize, Measure, Measure) -> usize) {
+    let mut worse = BTreeMap::new();
     for arch in Arch::ALL {
         let fast = ["opt_level=speed", "enable_heap_access_spectre_mitigation=false"];
         let (isa, plain) = (arch.isa(&fast).unwrap(), arch.isa(&["opt_level=none"]).unwrap());
         let [mut ours, mut stock] = [&isa, &plain].map(|isa| Program::new(&**isa).unwrap());
         let (mut calls, mut called) = (Vec::new(), Vec::new());
-        let (mut worse, mut excess) = (Vec::new(), 0);
         for (index, variant) in variants.iter().enumerate() {
             let code = by_extfold(variant, &*isa);
             let limit =
@@ -182,9 +195,8 @@ fn check(variants: &[Case], percent: usize, allowed: impl Fn(usize, Measure, Mea
                     work(arch, case, &by_stock(case, &*isa))
                 });
             let count = work(arch, variant, &code);
-            excess += count as isize - limit as isize;
             if count > limit {
-                worse.push(format!("{arch}: {count} instructions for {limit}\n{}", variant.text));
+                worse.insert(format!("{}, {arch}: +{}", variant.name, count - limit), variant);
             }
             let id = ours.add(&variant.func, code);
             stock.add(&variant.func, by_stock(variant, &*plain));
@@ -192,14 +204,17 @@ fn check(variants: &[Case], percent: usize, allowed: impl Fn(usize, Measure, Mea
             called.extend(variant.calls.iter().map(|_| variant));
         }
 
-        let outcomes = ours.run(&calls).unwrap().into_iter().zip(stock.run(&calls).unwrap());
-        let mut compared = 0;
-        for ((got, want), (call, variant)) in outcomes.zip(calls.iter().zip(called)) {
-            // An access that is marked `notrap` has left the buffer, so anything may happen.
-            if matches!(want.exit, Exit::Crashed(_)) {
-                continue;
-            }
-            compared += 1;
+        // Anything may happen once a `notrap` access has left the buffer, and a stacked variant
+        // may give a loop billions of rounds.
+        stock.set_timeout(Duration::from_millis(200));
+        let wanted = calls.iter().cloned().zip(stock.run(&calls).unwrap().into_iter().zip(called));
+        let (fair, wanted): (Vec<_>, Vec<_>) = wanted
+            .filter(|(_, (want, _))| !matches!(want.exit, Exit::Crashed(_) | Exit::Hung))
+            .unzip();
+        let compared = fair.len();
+        for ((got, call), (want, variant)) in
+            ours.run(&fair).unwrap().into_iter().zip(fair).zip(wanted)
+        {
             let [got, want] = [got, want].map(|each| (describe(&each.exit), each.writes));
             assert_eq!(got, want, "{arch}, with {:?}\n{}", call.args, variant.text);
         }
@@ -208,11 +223,24 @@ fn check(variants: &[Case], percent: usize, allowed: impl Fn(usize, Measure, Mea
             variants.len(),
             calls.len()
         );
-        assert!(2 * compared > calls.len(), "{arch}: most calls left the buffer");
-        println!("{arch}: {} do more work than allowed; in all, {excess:+}", worse.len());
-        assert!(100 * worse.len() <= percent * variants.len(), "{}", worse.join("\n"));
-        assert!(excess <= (percent * variants.len() / 100) as isize);
+        assert!(2 * compared > calls.len(), "{arch}: most calls were not compared");
     }
+    println!("{list}: {} do more work than allowed", worse.len());
+    compare_with_list(list, &worse);
+}
+
+/// A list must be exact, so that a variant that has come to fold cannot slip back unseen.
+fn compare_with_list(list: &str, worse: &BTreeMap<String, &Case>) {
+    let path = format!("{LISTS}/{list}.txt");
+    if env::var_os("EXTFOLD_BLESS").is_some() {
+        fs::write(&path, String::from_iter(worse.keys().map(|line| format!("{line}\n")))).unwrap();
+    }
+    let listed = fs::read_to_string(&path).unwrap();
+    let new = worse.iter().filter(|(line, _)| listed.lines().all(|other| other != *line));
+    let new = new.map(|(line, variant)| format!("not listed: {line}\n{}\n", variant.text));
+    let gone = listed.lines().filter(|&line| !worse.contains_key(line));
+    let changes = String::from_iter(new.chain(gone.map(|line| format!("no longer so: {line}\n"))));
+    assert!(changes.is_empty(), "{changes}\nEXTFOLD_BLESS=1 accepts these changes to {path}");
 }
 
 /// The payload of a NaN is left out, since arithmetic does not define it.
@@ -233,7 +261,7 @@ fn operands_swapped() {
     let (originals, variants): (Vec<_>, Vec<_>) =
         cases().into_iter().filter_map(|case| Some((case.clone(), swapped(&case)?))).unzip();
     assert!(variants.len() > 300);
-    check(&variants, 1, |index, ours, _| ours(&originals[index]));
+    check("swapped", &variants, |index, ours, _| ours(&originals[index]));
 }
 
 /// A fold may not hold at another width, so the bound is the more of the original's work and of
@@ -251,7 +279,9 @@ fn other_widths() {
         }
     }
     assert!(variants.len() > 300);
-    check(&variants, 5, |index, ours, stock| ours(&originals[index]).max(stock(&variants[index])));
+    check("widths", &variants, |index, ours, stock| {
+        ours(&originals[index]).max(stock(&variants[index]))
+    });
 }
 
 /// A result that is used twice, or in two blocks, keeps some folds from applying.
@@ -263,22 +293,23 @@ fn folds_stacked() {
         one_result && case.func.layout.blocks().count() == 1 && !case.uses_memory()
     };
     let (mut pairs, mut variants) = (Vec::new(), Vec::new());
-    for (index, outer) in cases.iter().enumerate() {
+    for outer in &cases {
         let params = outer.params();
         let fits = |inner: &&Case| {
             params.last() == Some(&inner.func.signature.returns[0].value_type)
                 && params.len() + inner.params().len() <= 7
         };
-        let inners = Vec::from_iter(cases.iter().filter(is_pure).filter(fits));
+        // Chosen by name, so that a new filetest changes few pairs.
+        let inners = cases.iter().filter(is_pure).filter(fits);
+        let inner = inners.min_by_key(|inner| FxBuildHasher.hash_one((&outer.name, &inner.name)));
         // The first parameter of a function that uses memory is its pointer.
-        if !inners.is_empty() && (params.len() > 1 || !outer.uses_memory()) {
-            let inner = inners[index % inners.len()];
+        if let Some(inner) = inner.filter(|_| params.len() > 1 || !outer.uses_memory()) {
             pairs.push([inner, outer]);
             variants.push(stacked(inner, outer));
         }
     }
     assert!(variants.len() > 300);
-    check(&variants, 8, |index, ours, _| pairs[index].into_iter().map(ours).sum());
+    check("stacked", &variants, |index, ours, _| pairs[index].into_iter().map(ours).sum());
 }
 
 /// A count is taken modulo the width of the index, whatever is loaded.
@@ -299,9 +330,10 @@ block0(v0: i64, v1: i64):
 }}"
         );
         let base = (extfold_harness::DATA_ADDRESS as i64).wrapping_sub(3i64.wrapping_shl(count));
-        let case = Case::new(text, vec![vec![DataValue::I64(base), DataValue::I64(3)]]).unwrap();
+        let calls = vec![vec![DataValue::I64(base), DataValue::I64(3)]];
+        let case = Case::new(format!("{ty} by {count}"), text, calls).unwrap();
         variants.extend(swapped(&case));
         variants.push(case);
     }
-    check(&variants, 0, |index, _, stock| stock(&variants[index]));
+    check("shift-counts", &variants, |index, _, stock| stock(&variants[index]));
 }
