@@ -82,11 +82,13 @@ fn prove_each<'u>(rules: Vec<(&'u Unit, &'u Rule)>) -> Result<Vec<Proved<'u>>> {
     let pending = Mutex::new(rules);
     let next = || pending.lock().expect("popping does not panic").pop();
     let work = || {
-        let (mut solver, mut done) = (Solver::start()?, Vec::new());
+        let mut done = Vec::new();
         while let Some((unit, rule)) = next() {
             let contract = unit.contract(rule.root_term).expect("a root has a contract");
             let start = Instant::now();
-            let proof = proof::prove(unit, rule, contract, &mut solver)?;
+            // The steps that Z3 needs depend on what it was asked before. With a process for each
+            // rule, a verdict does not depend on how the rules fell to the threads.
+            let proof = proof::prove(unit, rule, contract, &mut Solver::start()?)?;
             done.push((unit, rule, proof, start.elapsed()));
         }
         Ok(done)

@@ -7,6 +7,9 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use extfold_prove::{Unit, prove};
 
+/// The rules that may be proved at a reduced width only.
+const BOUNDED: &str = include_str!("../bounded.txt");
+
 /// Proves the ISLE rules against their specifications.
 #[derive(Parser)]
 struct Args {
@@ -23,13 +26,16 @@ struct Args {
 fn main() -> Result<ExitCode> {
     let Args { only, rules, times } = Args::parse();
     let units = Unit::read_all(&rules, |_, text| text)?;
-    let report = prove(&units, |file, rule| {
+    let mut report = prove(&units, |file, rule| {
         only.is_empty() || only.iter().any(|word| word == rule || file.starts_with(word))
     })?;
     ensure!(!report.0.is_empty(), "no rule of a term with a specification was picked");
     for finding in report.0.iter().filter(|finding| times && finding.cases > 0) {
         let (seconds, file) = (finding.time.as_secs_f32(), &finding.place.0);
         println!("{seconds:6.2} s {:6} cases  {file}: {}", finding.cases, finding.rule);
+    }
+    for entry in report.limit_bounded(BOUNDED) {
+        println!("note: bounded.txt no longer needs `{entry}`");
     }
     print!("{report}");
     Ok(if report.passes() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -38,6 +38,24 @@ pub struct Finding {
 pub struct Report(pub Vec<Finding>);
 
 impl Report {
+    /// Makes each bounded rule unproved unless `list` has the line `FILE: RULE` for it. Returns the
+    /// lines that the list could do without, as their rules were proved in full.
+    pub fn limit_bounded(&mut self, list: &str) -> Vec<String> {
+        let mut needless = Vec::new();
+        for Finding { rule, place: (file, _), verdict, .. } in &mut self.0 {
+            let entry = format!("{file}: {rule}");
+            match (&verdict, list.lines().any(|line| line == entry)) {
+                (Verdict::Bounded, false) => {
+                    let why = format!("it is only bounded, and bounded.txt lacks `{entry}`");
+                    *verdict = Verdict::Unproved(why);
+                }
+                (Verdict::Proved, true) => needless.push(entry),
+                _ => {}
+            }
+        }
+        needless
+    }
+
     /// Whether there were rules, and none is refuted or unproved.
     pub fn passes(&self) -> bool {
         !self.0.is_empty() && self.0.iter().all(|finding| finding.verdict <= Verdict::Bounded)

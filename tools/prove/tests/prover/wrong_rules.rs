@@ -1,6 +1,6 @@
 //! Each test adds a faulty rule to the real ones. Where it can, it adds the sound twin too.
 
-use extfold_prove::{Report, Verdict, prove};
+use extfold_prove::{Finding, Report, Verdict, prove};
 
 const ADDRESS: &str = "isle/address.isle";
 const COMBINE: &str = "isle/combine/extends.isle";
@@ -166,6 +166,28 @@ fn a_rule_that_never_applies_is_not_proved() {
     ] {
         assert!(matches!(verdict(COMBINE, rule), Verdict::Unproved(why) if why.contains("never")));
     }
+}
+
+#[test]
+fn only_a_listed_rule_may_be_bounded() {
+    let finding = |rule: &str, verdict| Finding {
+        rule: rule.into(),
+        place: ("isle/a.isle".into(), 1),
+        verdict,
+        cases: 1,
+        time: Default::default(),
+    };
+    let limited = |list| {
+        let mut report =
+            Report(vec![finding("hard", Verdict::Bounded), finding("easy", Verdict::Proved)]);
+        let needless = report.limit_bounded(list);
+        (report.passes(), needless)
+    };
+    assert_eq!(limited("isle/a.isle: hard"), (true, vec![]));
+    assert_eq!(
+        limited("isle/b.isle: hard\nisle/a.isle: easy"),
+        (false, vec!["isle/a.isle: easy".into()])
+    );
 }
 
 #[test]
