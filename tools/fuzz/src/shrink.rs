@@ -6,7 +6,9 @@
 use anyhow::Result;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::{F16, F128, I128};
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Value, ValueDef};
+use cranelift_codegen::ir::{
+    Function, Inst, InstBuilder, InstructionData, Opcode, Value, ValueDef,
+};
 use cranelift_codegen::{Context, verify_function};
 
 use crate::case::{Case, Trial, instructions};
@@ -114,7 +116,10 @@ fn apply(case: &Case, inst: Inst, edit: Edit, settings: &Settings) -> Option<Cas
             let (&[result], &arg) = (&results[..], func.dfg.inst_args(inst).get(index)?) else {
                 return None;
             };
-            (func.dfg.value_type(result) == func.dfg.value_type(arg)).then(|| vec![arg])?
+            // The interpreter cannot know where the stack is, so its addresses must not become data.
+            let leaks = is_stack_address(func, arg) && !is_stack_address(func, result);
+            (func.dfg.value_type(result) == func.dfg.value_type(arg) && !leaks)
+                .then(|| vec![arg])?
         }
         Edit::Jump(index) => {
             let dfg = &func.dfg;
@@ -139,6 +144,13 @@ fn apply(case: &Case, inst: Inst, edit: Edit, settings: &Settings) -> Option<Cas
         !results.contains(&hint.result) && placed(func.dfg.value_def(hint.result))
     });
     Some(edited)
+}
+
+fn is_stack_address(func: &Function, value: Value) -> bool {
+    func.dfg.value_def(value).inst().is_some_and(|inst| match func.dfg.insts[inst].opcode() {
+        Opcode::Iadd => func.dfg.inst_args(inst).iter().any(|&arg| is_stack_address(func, arg)),
+        op => op == Opcode::StackAddr,
+    })
 }
 
 /// Without unreachable blocks, aliases, and the pure instructions whose results are unused.
