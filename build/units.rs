@@ -7,7 +7,7 @@ use std::{fs, io};
 pub const UNITS: &[(&str, &[&str])] = &[
     ("aarch64", &["prelude.isle", "clif.isle", "vector.isle", "lower", "aarch64"]),
     ("address", &["prelude.isle", "clif.isle", "facts.isle", "address.isle"]),
-    ("combine", &["prelude.isle", "clif.isle", "vector.isle", "facts.isle", "combine"]),
+    ("combine", &["prelude.isle", "clif.isle", "vector.isle", "facts.isle", "combine", "fold"]),
     ("x64", &["prelude.isle", "clif.isle", "vector.isle", "lower", "x64"]),
 ];
 

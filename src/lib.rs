@@ -22,38 +22,28 @@
 
 extern crate alloc;
 
-mod aarch64;
-mod address;
-mod backend;
-mod branches;
-mod checks;
-mod clif;
-mod combine;
-mod error;
-mod facts;
-mod hints;
-mod loads;
-mod loops;
-mod machine;
+mod analysis;
+mod cranelift;
+mod emit;
+mod frame;
+mod ir;
+mod isel;
+mod mir;
+mod opt;
 mod options;
-mod params;
-mod passes;
+mod pipeline;
+mod regalloc;
 mod report;
-mod schedule;
-mod support;
-mod switches;
-mod tidy;
-#[cfg(feature = "object")]
-mod unwind;
-mod x64;
+mod settings;
+mod target;
 
 pub use cranelift_codegen;
 pub use cranelift_module;
 
-pub use backend::{Backend, Compiled, compile, define_function};
-pub use error::Error;
-pub use hints::Hints;
-pub use options::{Options, Pass};
-pub use report::{Extend, Fallback, Fold, Report};
 #[cfg(feature = "object")]
-pub use unwind::add_unwind_info;
+pub use cranelift::add_unwind_info;
+pub use cranelift::{
+    Backend, Compiled, Error, Extend, Fallback, Fold, Hints, Report, compile, define_function,
+};
+pub use options::Options;
+pub use pipeline::Pass;

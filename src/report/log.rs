@@ -1,24 +1,37 @@
 //! Collects what the stages say of a function. When nobody asked, each call is one test of a flag.
 
-use std::time::Instant;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
-use cranelift_codegen::ir::{Function, Inst};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Extend, Fold, Report};
-use crate::clif::Extension;
-use crate::{Hints, Options, Pass};
-
-/// Stands for a rule where the e-graph removed an extend.
-pub(super) const OPTIMIZER: &str = "Cranelift's optimizer";
 /// Stands for a rule where nothing needed an extend.
 pub(crate) const UNUSED: &str = "dead code removal";
+/// Stands for a rule where an equal instruction came first.
+pub(crate) const NUMBERING: &str = "value numbering";
 
 /// One rewrite: its rule, and how many came before it.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Cause {
+pub(crate) struct Cause {
     pub rule: &'static str,
     pub number: u32,
+}
+
+/// An extend of the input.
+pub(crate) struct Input {
+    /// The number of its result there.
+    pub number: u32,
+    pub text: String,
+}
+
+/// What became of an extend. The fields are those of [`Extend`](crate::Extend).
+pub(crate) struct Fate {
+    pub number: u32,
+    pub text: String,
+    pub in_input: bool,
+    pub folded_by: Option<&'static str>,
+    pub became: Vec<u32>,
+    pub advice: Option<String>,
 }
 
 #[derive(Default)]
@@ -26,134 +39,132 @@ pub(crate) struct Log {
     explains: bool,
     /// When the current stage began, if stages are timed.
     clock: Option<Instant>,
-    pub(super) report: Report,
-    /// The instruction of each extend of the input, in the order of `report.extends`.
-    pub(super) inputs: Vec<Inst>,
-    /// What instructions are being removed for.
+    /// The stage that is running, which stands for a rule until one applies.
+    stage: &'static str,
+    /// What instructions are being made and removed for.
     cause: Cause,
-    pub(super) removed: FxHashMap<Inst, Cause>,
-    /// The extends that each rewrite made, by its number.
-    pub(super) made: FxHashMap<u32, Vec<Inst>>,
-    pub(super) hints: Hints,
-    /// How many folds had been recorded when lowering began, once it has.
-    pub(super) folds_before_lowering: Option<usize>,
+    /// The input's number for each value that has one, if anything is to name values.
+    numbers: Option<FxHashMap<usize, u32>>,
+    /// How many values the input has.
+    taken_numbers: u32,
+
+    pub times: Vec<(&'static str, Duration)>,
+    /// The function after each pass that was to be printed, by the name of the pass.
+    pub listings: Vec<(&'static str, String)>,
+    /// Each fold that applied, the instruction that it applied at, and the origin of that.
+    pub folds: Vec<(&'static str, usize, usize)>,
+    /// Every rule that applied: before selection, and from then on.
+    pub rules: [BTreeSet<&'static str>; 2],
+    pub fates: Vec<Fate>,
+
+    pub inputs: Vec<Input>,
+    /// What import made of each of those that it came to, by its number.
+    pub imported: FxHashMap<u32, usize>,
+    /// The instructions that were promised not to wrap, and whether as signed.
+    pub hints: FxHashSet<(usize, bool)>,
+    pub removed: FxHashMap<usize, Cause>,
+    /// The extends that each rewrite made or passed uses to, by its number.
+    pub made: FxHashMap<u32, Vec<usize>>,
+    /// How many folds had been recorded when selection began, once it has.
+    pub folds_before_selection: Option<usize>,
     /// The outermost rule of each instruction that was lowered.
-    pub(super) lowered: FxHashMap<Inst, &'static str>,
+    pub lowered: FxHashMap<usize, &'static str>,
     /// The instructions whose code has an extend of its own.
-    pub(super) still_extend: FxHashSet<Inst>,
+    pub still_extend: FxHashSet<usize>,
 }
 
 impl Log {
-    pub fn new(options: &Options, func: &Function, hints: &Hints) -> Self {
-        let mut log = Self {
-            explains: options.explain,
-            clock: options.timed.then(Instant::now),
+    /// For an input that has this many values.
+    pub fn new(explains: bool, prints: bool, is_timed: bool, values: usize) -> Self {
+        Self {
+            explains,
+            clock: is_timed.then(Instant::now),
+            numbers: (explains || prints).then(FxHashMap::default),
+            taken_numbers: values as u32,
             ..Self::default()
-        };
-        if log.explains {
-            log.hints = hints.clone();
-            let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
-            log.inputs = insts.filter(|&inst| is_extend(func, inst)).collect();
-            log.report.extends = log.inputs.iter().map(|&inst| entry(func, inst, true)).collect();
         }
-        log
     }
 
+    #[inline]
     pub fn explains(&self) -> bool {
         self.explains
     }
 
-    /// A rule has applied. Only those named `fold_*` are reported.
+    /// The value stands for the input's of this number. The first number that it is given stays.
     #[inline]
-    pub fn fired(&mut self, rule: &'static str, inst: Inst) {
-        if self.explains {
-            self.record(rule, inst);
+    pub fn name(&mut self, value: usize, number: u32) {
+        if let Some(numbers) = &mut self.numbers {
+            numbers.entry(value).or_insert(number);
+        }
+    }
+
+    pub fn number_of(&self, value: usize) -> u32 {
+        let given = self.numbers.as_ref().and_then(|numbers| numbers.get(&value));
+        given.copied().unwrap_or(self.taken_numbers + value as u32)
+    }
+
+    /// A rule has applied. Only those named `fold_*` are reported.
+    #[cold]
+    pub fn fired(&mut self, rule: &'static str, inst: usize, origin: usize) {
+        self.lowered.insert(inst, rule);
+        self.applied(rule);
+        if rule.starts_with("fold_") {
+            self.cause.rule = rule;
+            self.folds.push((rule, inst, origin));
         }
     }
 
     /// A rule has applied that is not to be reported as a fold, whatever its name.
     pub fn applied(&mut self, rule: &'static str) {
         if self.explains {
-            self.report.rules[usize::from(self.folds_before_lowering.is_some())].insert(rule);
+            self.rules[usize::from(self.folds_before_selection.is_some())].insert(rule);
         }
     }
 
-    #[cold]
-    fn record(&mut self, rule: &'static str, inst: Inst) {
-        self.lowered.insert(inst, rule);
-        self.applied(rule);
-        if rule.starts_with("fold_") {
-            self.cause.rule = rule;
-            self.report.folds.push(Fold { rule, inst });
-        }
+    pub fn begin_stage(&mut self, stage: &'static str) {
+        self.stage = stage;
+        self.begin_rewrite();
     }
 
-    /// What is inserted and removed from now on belongs to a new rewrite.
+    /// What is made and removed from now on belongs to a new rewrite.
+    #[inline]
     pub fn begin_rewrite(&mut self) {
-        self.cause.number = self.cause.number.wrapping_add(1);
+        self.because(self.stage);
     }
 
     /// Begins a rewrite, and names it until some fold applies.
+    #[inline]
     pub fn because(&mut self, rule: &'static str) {
-        self.begin_rewrite();
-        self.cause.rule = rule;
-    }
-
-    pub fn inserted(&mut self, func: &Function, inst: Inst) {
-        if self.explains && is_extend(func, inst) {
-            self.made.entry(self.cause.number).or_default().push(inst);
+        if self.explains {
+            self.cause = Cause { rule, number: self.cause.number + 1 };
         }
     }
 
-    pub fn removed(&mut self, inst: Inst) {
+    #[inline]
+    pub fn made(&mut self, extend: usize) {
+        if self.explains {
+            self.made.entry(self.cause.number).or_default().push(extend);
+        }
+    }
+
+    #[inline]
+    pub fn removed(&mut self, inst: usize) {
         if self.explains {
             self.removed.insert(inst, self.cause);
         }
     }
 
-    pub fn after_egraph(&mut self, func: &Function) {
-        self.because(OPTIMIZER);
-        for &inst in self.inputs.iter().filter(|&&inst| func.layout.inst_block(inst).is_none()) {
-            self.removed.entry(inst).or_insert(self.cause);
-        }
-    }
-
-    pub fn start_lowering(&mut self) {
+    pub fn start_selection(&mut self) {
         self.lowered.clear();
-        self.folds_before_lowering = Some(self.report.folds.len());
-    }
-
-    /// Names the instructions whose machine code extends a register in the end.
-    pub fn extends_remain(&mut self, origins: impl Iterator<Item = Inst>) {
-        if self.explains {
-            self.still_extend.extend(origins);
-        }
+        self.folds_before_selection = Some(self.folds.len());
     }
 
     /// A stage has ended.
+    #[inline]
     pub fn lap(&mut self, stage: &'static str) {
         if let Some(start) = &mut self.clock {
             let now = Instant::now();
-            self.report.times.push((stage, now - std::mem::replace(start, now)));
+            self.times.push((stage, now - std::mem::replace(start, now)));
         }
     }
-
-    pub fn listing(&mut self, pass: Pass, text: String) {
-        self.report.listings.push((pass, text));
-    }
-
-    pub fn into_report(self) -> Report {
-        self.report
-    }
-}
-
-pub(super) fn is_extend(func: &Function, inst: Inst) -> bool {
-    Extension::of(func.dfg.insts[inst].opcode()) != Extension::None
-}
-
-pub(super) fn entry(func: &Function, inst: Inst, in_input: bool) -> Extend {
-    let (dfg, value) = (&func.dfg, func.dfg.first_result(inst));
-    let (op, operand) = (dfg.insts[inst].opcode(), dfg.inst_args(inst)[0]);
-    let text = format!("{value} = {op}.{} {operand}", dfg.value_type(value));
-    Extend { value, text, in_input, folded_by: None, became: Vec::new(), advice: None }
 }

@@ -80,7 +80,7 @@ impl Settings {
 
         // Cranelift's optimizer rewrites many shapes before our passes could meet them.
         let one_in = [u32::MAX, u32::MAX, 10, 3][rng.usize(..4)];
-        let odds = |pass| if pass == Pass::Egraph { one_in.min(4) } else { one_in };
+        let odds = |pass| if pass == Pass::Simplify { one_in.min(4) } else { one_in };
         let is_off = |pass: &Pass| (rng.u32(..odds(*pass)) == 0) | campaign.disabled.contains(pass);
         let disabled = Pass::ALL.iter().copied().filter(is_off).collect();
         let (stress, explain) = (rng.u32(..3) == 0, (rng.u32(..8) == 0) | campaign.explain);

@@ -1,6 +1,5 @@
 //! A fixed run of the fuzzer.
 
-use extfold::Pass;
 use extfold_fuzz::{Campaign, Feature};
 use extfold_harness::Arch;
 
@@ -10,8 +9,7 @@ fn generated_functions_agree_with_the_oracles() {
         seed: 1,
         functions: 0..6000,
         targets: Arch::ALL.to_vec(),
-        // Cranelift's optimizer gets alias regions, endless loops and narrow vectors wrong.
-        disabled: vec![Pass::Egraph],
+        disabled: Vec::new(),
         jobs: std::thread::available_parallelism().unwrap(),
         save: concat!(env!("CARGO_TARGET_TMPDIR"), "/fuzz").into(),
         save_disputes: false,

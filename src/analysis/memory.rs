@@ -1,0 +1,148 @@
+//! Follows the writes to memory along a walk over the blocks in order, to say for each load since
+//! when its bytes have been as they are.
+//!
+//! A *version* names a place after which memory may differ: a write, or a join of paths that wrote.
+//! If two loads of the same bytes have one version and the first dominates the second, they agree.
+
+use super::Flow;
+use crate::ir::{Access, Block, Function, Inst, Node, Table};
+
+/// Alias regions are sorted into this many classes. Two of one class are taken to overlap.
+const CLASSES: usize = 15;
+/// The class of an access with no region, which every write changes.
+const ANY: usize = CLASSES;
+/// How many stores to other bytes a load looks past.
+const MAX_SKIPPED: usize = 8;
+
+/// The latest version of each class.
+type State = [u32; CLASSES + 1];
+
+/// A set of classes.
+type Classes = u16;
+
+pub(crate) struct Memory {
+    state: State,
+    /// For each version that is a store: it, and the versions of its own class and of `ANY` before.
+    stores: Vec<Option<(Inst, u32, u32)>>,
+    /// For each block that has been left, the index in `states` of how it ended.
+    exits: Table<Block, Option<u32>>,
+    states: Vec<State>,
+    /// For each loop header, what its loop may write.
+    written: Table<Block, Classes>,
+}
+
+/// Where the bytes of an access come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// They are as they were at this version.
+    Version(u32),
+    /// This store wrote some of them last, or may have.
+    Store(u32, Inst),
+}
+
+fn class(access: Access) -> usize {
+    access.flags.region.map_or(ANY, |region| region.index() % CLASSES)
+}
+
+/// The classes that the instruction may change.
+fn changed_by(func: &Function, inst: Inst) -> Classes {
+    match func.node(inst) {
+        Node::Store { access, .. } if class(access) != ANY => 1 << class(access) | 1 << ANY,
+        _ => Classes::MAX,
+    }
+}
+
+/// Whether the two accesses may share a byte.
+pub(crate) fn may_overlap(func: &Function, a: Access, b: Access) -> bool {
+    let start = |access: Access| match func.node(access.addr) {
+        Node::StackAddr { slot, offset } => (Err(slot), offset + i64::from(access.offset)),
+        _ => (Ok(func.resolve(access.addr)), access.offset.into()),
+    };
+    let ((base_a, from_a), (base_b, from_b)) = (start(a), start(b));
+    let meet =
+        from_a < from_b + i64::from(b.ty.bytes()) && from_b < from_a + i64::from(a.ty.bytes());
+    let regions = a.flags.region.zip(b.flags.region);
+    (meet || base_a != base_b) && regions.is_none_or(|(a, b)| a == b)
+}
+
+impl Memory {
+    pub fn new(func: &Function, flow: &Flow) -> Self {
+        let mut written = Table::<Block, Classes>::default();
+        for lp in flow.order.loops().iter().rev() {
+            let mut classes = written[lp.header];
+            for &block in &lp.own_blocks {
+                if classes != Classes::MAX {
+                    let writes = func.insts(block).filter(|&inst| func.opcode(inst).writes());
+                    writes.for_each(|inst| classes |= changed_by(func, inst));
+                }
+            }
+            written[lp.header] = classes;
+            lp.outer.into_iter().for_each(|outer| written[outer] |= classes);
+        }
+        let (state, exits) = ([0; _], Table::new(func.num_blocks()));
+        Self { state, stores: vec![None], exits, states: vec![state], written }
+    }
+
+    /// The walk comes to a block. Edges that it has left out are taken to have written anything.
+    pub fn enter(&mut self, func: &Function, flow: &Flow, block: Block) {
+        let (mut changed, mut first) = (self.written[block], None);
+        for from in func.incoming(block).iter().map(|&edge| func.source(edge)) {
+            match (self.exits[from], first) {
+                (None, _) if flow.dominates(block, from) => {}
+                (None, _) => changed = Classes::MAX,
+                (Some(exit), None) => {
+                    (first, self.state) = (Some(exit), self.states[exit as usize])
+                }
+                (Some(exit), Some(first)) if exit == first => {}
+                (Some(exit), _) => {
+                    let pairs = self.state.iter().zip(&self.states[exit as usize]).enumerate();
+                    pairs.for_each(|(class, (a, b))| changed |= Classes::from(a != b) << class);
+                }
+            }
+        }
+        if changed != 0 {
+            self.advance(changed, None);
+        }
+    }
+
+    pub fn leave(&mut self, block: Block) {
+        if self.states.last() != Some(&self.state) {
+            self.states.push(self.state);
+        }
+        self.exits[block] = Some(self.states.len() as u32 - 1);
+    }
+
+    /// The walk passes an instruction that may write.
+    pub fn write(&mut self, func: &Function, inst: Inst) {
+        let store = match func.node(inst) {
+            Node::Store { access, .. } => Some((inst, self.state[class(access)], self.state[ANY])),
+            _ => None,
+        };
+        self.advance(changed_by(func, inst), store);
+    }
+
+    fn advance(&mut self, classes: Classes, store: Option<(Inst, u32, u32)>) {
+        let version = self.stores.len() as u32;
+        self.stores.push(store);
+        for (class, latest) in self.state.iter_mut().enumerate() {
+            *latest = if classes >> class & 1 != 0 { version } else { *latest };
+        }
+    }
+
+    /// For an access where the walk stands.
+    pub fn source(&self, func: &Function, access: Access) -> Source {
+        let mut version = self.state[class(access)];
+        for _ in 0..MAX_SKIPPED {
+            let Some((store, own, any)) = self.stores[version as usize] else { break };
+            // A store that was removed as dead lies under the one that made it so.
+            let Node::Store { access: other, .. } = func.node(store) else { break };
+            if !func.is_live(store) {
+                break;
+            } else if may_overlap(func, access, other) {
+                return Source::Store(version, store);
+            }
+            version = if class(other) == class(access) { own } else { any };
+        }
+        Source::Version(version)
+    }
+}

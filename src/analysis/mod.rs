@@ -1,0 +1,16 @@
+//! What can be worked out about a function without changing what it does.
+
+pub(crate) mod address;
+mod dominators;
+pub(crate) mod facts;
+mod flow;
+mod graph;
+mod loops;
+mod memory;
+mod order;
+
+pub(crate) use dominators::Dominators;
+pub(crate) use flow::Flow;
+pub(crate) use graph::Graph;
+pub(crate) use memory::{Memory, Source, may_overlap};
+pub(crate) use order::{Loop, Order};

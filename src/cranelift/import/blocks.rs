@@ -1,0 +1,137 @@
+//! Makes the blocks and the edges of the IR, with nothing in them.
+
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir as clif;
+
+use crate::ir::{Block, Edge, Entity, Function, Node, Origin};
+
+/// Where in the input each block and each edge comes from.
+pub(super) struct Outline {
+    heads: Vec<clif::Block>,
+    calls: Vec<clif::BlockCall>,
+    of_input: Vec<InputBlock>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct InputBlock {
+    /// How many edges lead to it from blocks that can be reached.
+    arrivals: u32,
+    /// Whether one of those is a jump from a block that is as cold as it.
+    is_jumped_to: bool,
+    block: Option<Block>,
+    /// The latest edge that was made to it.
+    latest: Option<Edge>,
+}
+
+impl InputBlock {
+    fn continues_another(self) -> bool {
+        self.arrivals == 1 && self.is_jumped_to
+    }
+}
+
+fn terminator(source: &clif::Function, block: clif::Block) -> clif::Inst {
+    source.layout.last_inst(block).expect("a block has a terminator")
+}
+
+fn destinations(source: &clif::Function, inst: clif::Inst) -> &[clif::BlockCall] {
+    source.dfg.insts[inst].branch_destination(&source.dfg.jump_tables, &source.dfg.exception_tables)
+}
+
+impl Outline {
+    /// Each block of `func` ends in a jump that stands for its terminator.
+    pub fn new(source: &clif::Function, func: &mut Function) -> Self {
+        let (entry, pool) =
+            (source.layout.entry_block().expect("it has blocks"), &source.dfg.value_lists);
+        let mut of_input = vec![InputBlock::default(); source.dfg.num_blocks()];
+        let (mut pending, mut edges) = (vec![entry], 0);
+        while let Some(block) = pending.pop() {
+            let inst = terminator(source, block);
+            let jumps = source.dfg.insts[inst].opcode() == clif::Opcode::Jump;
+            for target in destinations(source, inst).iter().map(|call| call.block(pool)) {
+                let known = &mut of_input[target.index()];
+                pending.extend((known.arrivals == 0).then_some(target));
+                (known.arrivals, edges) = (known.arrivals + 1, edges + 1);
+                known.is_jumped_to =
+                    jumps && source.layout.is_cold(block) == source.layout.is_cold(target);
+            }
+        }
+
+        let heads = Vec::with_capacity(of_input.len());
+        let mut this = Self { heads, calls: Vec::with_capacity(edges), of_input };
+        this.block(source, func, entry);
+        let mut next = 0;
+        while let Some(&head) = this.heads.get(next) {
+            let mut inst = terminator(source, head);
+            while let Some(call) = this.continuation(source, inst) {
+                inst = terminator(source, call.block(pool));
+            }
+            this.edges(source, func, Block::new(next), inst);
+            next += 1;
+        }
+        this
+    }
+
+    fn block(&mut self, source: &clif::Function, func: &mut Function, head: clif::Block) -> Block {
+        *self.of_input[head.index()].block.get_or_insert_with(|| {
+            self.heads.push(head);
+            func.add_block(source.layout.is_cold(head))
+        })
+    }
+
+    fn edges(
+        &mut self,
+        source: &clif::Function,
+        func: &mut Function,
+        from: Block,
+        inst: clif::Inst,
+    ) {
+        let end = func.set_terminator(from, Node::Jump, Origin::new(inst.index()));
+        let (calls, pool) = (destinations(source, inst), &source.dfg.value_lists);
+        let mut add = |this: &mut Self, call: &clif::BlockCall| {
+            let to = this.block(source, func, call.block(pool));
+            this.calls.push(*call);
+            func.add_edge(from, to)
+        };
+        if source.dfg.insts[inst].opcode() != clif::Opcode::BrTable {
+            for call in calls {
+                add(self, call);
+            }
+            return;
+        }
+        let (first, (default, table)) = (self.calls.len(), calls.split_at(1));
+        let entries = table.iter().chain(default).map(|call| {
+            let target = call.block(pool).index();
+            let is_same = |edge: &Edge| {
+                edge.index() >= first && self.call(*edge).args(pool).eq(call.args(pool))
+            };
+            let edge =
+                self.of_input[target].latest.filter(is_same).unwrap_or_else(|| add(self, call));
+            self.of_input[target].latest = Some(edge);
+            (edge.index() - first) as u32
+        });
+        let entries = entries.collect();
+        func.set_table(end, entries);
+    }
+
+    /// The first of the input's blocks that make up this one.
+    pub fn head(&self, block: Block) -> clif::Block {
+        self.heads[block.index()]
+    }
+
+    pub fn call(&self, edge: Edge) -> clif::BlockCall {
+        self.calls[edge.index()]
+    }
+
+    /// The destination, if the terminator is a jump to a block that continues its own.
+    pub fn continuation(
+        &self,
+        source: &clif::Function,
+        inst: clif::Inst,
+    ) -> Option<clif::BlockCall> {
+        let clif::InstructionData::Jump { destination, .. } = source.dfg.insts[inst] else {
+            return None;
+        };
+        let target = destination.block(&source.dfg.value_lists);
+        self.of_input[target.index()].continues_another().then_some(destination)
+    }
+}

@@ -1,0 +1,267 @@
+//! Reads CLIF once, and builds the IR from it. The CLIF is never changed.
+//!
+//! The blocks and edges come first, so that dominators are known while each instruction is folded
+//! and numbered on its way in. What cannot be reached is not read, and a block whose one way in is
+//! a jump continues the block that jumps.
+
+mod blocks;
+mod declarations;
+mod inst;
+mod support;
+
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir as clif;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Hints;
+use crate::ir::types::INVALID;
+use crate::ir::{
+    Block, Entity, Extension, Function, Inst, Marks, Node, Opcode, Origin, Type, Value, ValueLabel,
+};
+use crate::opt::{Editor, Numbering, canonicalize_nan};
+use crate::report::{Failure, Input, NUMBERING, UNUSED};
+use crate::settings::Settings;
+use blocks::Outline;
+use declarations::Declarations;
+pub(super) use declarations::{call_conv, signature};
+pub(super) use support::Abi;
+
+/// How many times a value may borrow its labels from another. It also ends a cycle.
+const MAX_BORROWS: usize = 10;
+
+/// What is not supported, in words.
+type Verdict<T = ()> = Result<T, String>;
+
+/// Fills the empty function `func`.
+pub(super) fn import<'a>(
+    source: &clif::Function,
+    hints: &Hints,
+    abi: Abi<'a>,
+    settings: &'a Settings,
+    func: &'a mut Function,
+    numbering: &'a mut Numbering,
+) -> Result<Editor<'a>, Failure> {
+    let whole = |reason| Failure::Unsupported { reason, origin: None };
+    let declarations = Declarations::new(source, abi, settings, func).map_err(whole)?;
+    let outline = Outline::new(source, func);
+    let ed = Editor::new(func, settings, abi.costs, numbering, source.dfg.num_insts());
+    let values = vec![None; source.dfg.num_values()];
+    let mut importer =
+        Importer { source, hints, declarations, outline, ed, values, has_special: false };
+
+    importer.list_extends();
+    let flow = importer.ed.flow.clone();
+    flow.blocks().iter().try_for_each(|&block| importer.params(block)).map_err(whole)?;
+    flow.blocks().iter().try_for_each(|&block| importer.block(block))?;
+    importer.labels();
+    importer.ed.log.because(UNUSED);
+    importer.ed.sweep();
+    Ok(importer.ed)
+}
+
+struct Importer<'s, 'a> {
+    source: &'s clif::Function,
+    hints: &'s Hints,
+    declarations: Declarations<'s, 'a>,
+    outline: Outline,
+    ed: Editor<'a>,
+    /// What stands for each value of the input.
+    values: Vec<Option<Value>>,
+    /// Whether any value so far has a type that some opcode lacks.
+    has_special: bool,
+}
+
+impl Importer<'_, '_> {
+    #[inline]
+    fn value(&self, value: clif::Value) -> Value {
+        let known = self.values[value.index()];
+        let aliased = || self.values[self.source.dfg.resolve_aliases(value).index()];
+        known.or_else(aliased).expect("a value is defined before it is used")
+    }
+
+    #[inline]
+    fn define(&mut self, value: clif::Value, new: Value) {
+        self.values[value.index()] = Some(new);
+        self.ed.log.name(new.index(), value.as_u32());
+    }
+
+    #[inline]
+    fn type_of(&mut self, value: clif::Value) -> Verdict<Type> {
+        let ty = self.source.dfg.value_type(value);
+        declarations::plain_type(ty).map_or_else(
+            || {
+                self.has_special = true;
+                declarations::any_type(ty)
+            },
+            Ok,
+        )
+    }
+
+    fn params(&mut self, block: Block) -> Verdict {
+        for &param in self.source.dfg.block_params(self.outline.head(block)) {
+            let ty = self.type_of(param)?;
+            let new = self.ed.append_param(block, ty);
+            self.define(param, new);
+        }
+        Ok(())
+    }
+
+    fn block(&mut self, block: Block) -> Result<(), Failure> {
+        let (source, end) = (self.source, self.ed.terminator(block));
+        let mut next = source.layout.first_inst(self.outline.head(block));
+        while let Some(inst) = next {
+            next = source.layout.next_inst(inst);
+            if next.is_none()
+                && let Some(call) = self.outline.continuation(source, inst)
+            {
+                let target = call.block(&source.dfg.value_lists);
+                for (&param, arg) in
+                    source.dfg.block_params(target).iter().zip(arguments(source, call))
+                {
+                    self.define(param, self.value(arg));
+                }
+                next = source.layout.first_inst(target);
+                continue;
+            }
+            // What is made takes its origin from what it is put before.
+            self.ed.set_origin(end, Origin::new(inst.index()));
+            let origin = Some(inst.index());
+            self.inst(inst, end).map_err(|reason| Failure::Unsupported { reason, origin })?;
+        }
+        for position in 0..self.ed.edges(block).len() {
+            let edge = self.ed.edges(block)[position];
+            for arg in arguments(source, self.outline.call(edge)) {
+                self.ed.func.append_argument(edge, self.value(arg));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn inst(&mut self, inst: clif::Inst, end: Inst) -> Verdict {
+        let results = self.source.dfg.inst_results(inst);
+        let ty = results.first().map_or(Ok(INVALID), |&first| self.type_of(first))?;
+        let Some(node) = self.decode(inst, ty)? else { return Ok(()) };
+        if self.has_special {
+            self.declarations.abi.check_types(&self.source.dfg, inst)?;
+        }
+        let op = node.opcode(ty);
+        match *results {
+            [] if op.is_terminator() => {
+                let (node, origin) =
+                    (self.ed.with_folded_condition(end, node), self.ed.origin(end));
+                self.ed.func.set_terminator(self.ed.block_of(end), node, origin);
+            }
+            [] => drop(self.ed.make(end, ty, node)),
+            [result] => {
+                let mut value = self.make(end, result, ty, node);
+                if self.ed.settings.canonical_nans {
+                    value = canonicalize_nan(&mut self.ed, end, op, value);
+                }
+                self.define(result, value);
+            }
+            [first, ref others @ ..] => {
+                let new = self.ed.insert(end, ty, node);
+                self.define(first, new);
+                for &other in others {
+                    let ty = self.type_of(other)?;
+                    let result = self.ed.add_result(new, ty);
+                    self.define(other, result);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn make(&mut self, at: Inst, result: clif::Value, ty: Type, node: Node) -> Value {
+        use Opcode::{Iadd, Imul, Ishl, Isub, Sextend, Uextend};
+        match node {
+            // An interned constant stands nowhere, so no label could start at it.
+            Node::Int { .. } | Node::Float { .. } if !self.starts(result).is_empty() => {
+                self.ed.insert(at, ty, node)
+            }
+            Node::Binary { op: Iadd | Isub | Imul | Ishl, x, y }
+                if let Some(hints) = self.hints.of(result)
+                    && !(self.ed.is_constant(x) && self.ed.is_constant(y)) =>
+            {
+                let value = self.ed.make_hinted(at, ty, node, hints);
+                for (ext, is_signed) in [(Extension::Zero, false), (Extension::Sign, true)] {
+                    let is_noted = self.ed.log.explains() && hints.has_any(Marks::no_wrap(ext));
+                    self.ed.log.hints.extend(is_noted.then_some((value.index(), is_signed)));
+                }
+                value
+            }
+            Node::Unary { op: Uextend | Sextend, .. } if self.ed.log.explains() => {
+                self.follow_extend(at, result, ty, node)
+            }
+            _ => self.ed.make(at, ty, node),
+        }
+    }
+
+    fn list_extends(&mut self) {
+        let (source, explains) = (self.source, self.ed.log.explains());
+        let blocks = source.layout.blocks().take_while(|_| explains);
+        for inst in blocks.flat_map(|block| source.layout.block_insts(block)) {
+            if let clif::InstructionData::Unary { opcode, arg } = source.dfg.insts[inst]
+                && matches!(opcode, clif::Opcode::Uextend | clif::Opcode::Sextend)
+            {
+                let result = source.dfg.first_result(inst);
+                let text = format!("{result} = {opcode}.{} {arg}", source.dfg.value_type(result));
+                self.ed.log.inputs.push(Input { number: result.as_u32(), text });
+            }
+        }
+    }
+
+    /// Makes an extend of the input. If something else stands for it at once, the log is shown an
+    /// instruction that was replaced by that.
+    fn follow_extend(&mut self, at: Inst, result: clif::Value, ty: Type, node: Node) -> Value {
+        self.ed.log.because(NUMBERING);
+        let first_new = self.ed.num_values();
+        let value = self.ed.make(at, ty, node);
+        let mut own = value;
+        if value.index() < first_new || self.ed.node(value) != node {
+            own = self.ed.func.draft(ty, node, self.ed.origin(at));
+            self.ed.log.removed(own.index());
+            if Extension::of(self.ed.opcode(value)) != Extension::None {
+                self.ed.log.made(value.index());
+            }
+            // The heir has an entry of its own, and so needs a name of its own.
+            let number = self.ed.number_of(value);
+            self.ed.log.name(value.index(), number);
+        }
+        self.ed.log.imported.insert(result.as_u32(), own.index());
+        value
+    }
+
+    /// The assignments of source variables at the value.
+    #[inline]
+    fn starts(&self, mut value: clif::Value) -> &[clif::ValueLabelStart] {
+        for _ in 0..=MAX_BORROWS {
+            match self.source.dfg.values_labels.as_ref().and_then(|labels| labels.get(&value)) {
+                Some(clif::ValueLabelAssignments::Starts(starts)) => return starts,
+                Some(&clif::ValueLabelAssignments::Alias { value: lender, .. }) => value = lender,
+                None => break,
+            }
+        }
+        &[]
+    }
+
+    fn labels(&mut self) {
+        let Some(assignments) = &self.source.dfg.values_labels else { return };
+        let mut labels = FxHashMap::<_, SmallVec<_>>::default();
+        for &value in assignments.keys() {
+            let known = self.values[self.source.dfg.resolve_aliases(value).index()];
+            if let Some(new) = known.map(|new| self.ed.resolve(new)) {
+                let own = self.starts(value).iter().map(|it| ValueLabel::new(it.label.index()));
+                labels.entry(new).or_default().extend(own);
+            }
+        }
+        self.ed.labels = Some(labels);
+    }
+}
+
+fn arguments(source: &clif::Function, call: clif::BlockCall) -> SmallVec<[clif::Value; 8]> {
+    call.args(&source.dfg.value_lists).filter_map(|arg| arg.as_value()).collect()
+}

@@ -1,0 +1,232 @@
+//! Writes a function's blocks as CLIF. They name the declarations of the input by its numbers.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::types::{F16, F32, INVALID};
+use super::{
+    Access, Block, Edge, Endianness, Entity, Extension, Function, Inst, Marks, Name, Node, Opcode,
+    Set, Type, Value,
+};
+
+impl Function {
+    /// The number that the value has in the input, or else one that no value has there.
+    pub fn number_of(&self, value: Value) -> u32 {
+        self.log.number_of(self.resolve(value).index())
+    }
+
+    pub fn name(&self, value: Value) -> impl Display + use<> {
+        let number = self.number_of(value);
+        fmt::from_fn(move |f| write!(f, "v{number}"))
+    }
+
+    /// These blocks, which start with the entry. That also defines the constants.
+    pub fn display(&self, blocks: &[Block]) -> impl Display {
+        fmt::from_fn(move |f| {
+            for &block in blocks {
+                let gap = if block == self.entry_block() { "" } else { "\n" };
+                let typed = |&it: &Value| format!("{}: {}", self.name(it), self.ty(it));
+                let params = parenthesized(self.params(block).iter().map(typed));
+                let cold = if self.is_cold(block) { " cold" } else { "" };
+                writeln!(f, "{gap}{block:?}{params}{cold}:")?;
+                let constants = if gap.is_empty() { self.constants_in(blocks) } else { Vec::new() };
+                for inst in constants.into_iter().chain(self.insts(block)) {
+                    writeln!(f, "    {}{}", self.display_inst(inst), self.comment(inst))?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn constants_in(&self, blocks: &[Block]) -> Vec<Value> {
+        let (mut constants, mut seen) = (Vec::new(), Set::new(self.num_values()));
+        for inst in blocks.iter().flat_map(|&block| self.insts(block)) {
+            self.for_operands(inst, |value| {
+                if self.is_interned(value) && seen.insert(value) {
+                    constants.push(value);
+                }
+            });
+        }
+        constants
+    }
+
+    /// The integer constants among the operands, and the hints.
+    fn comment(&self, inst: Inst) -> String {
+        let mut constants = Vec::new();
+        self.for_args(inst, |arg| {
+            constants.extend(self.constant(arg).map(|it| format!("{} = {it}", self.name(arg))));
+        });
+        let hints = [(Marks::NO_SIGNED_WRAP, "nsw"), (Marks::NO_UNSIGNED_WRAP, "nuw")];
+        let hints = hints.iter().filter(|(mark, _)| self.marks(inst).has_any(*mark));
+        let hints = Vec::from_iter(hints.map(|&(_, word)| word));
+        let parts = [constants.join(", "), hints.join(" ")];
+        parts.iter().filter(|part| !part.is_empty()).map(|part| format!("  ; {part}")).collect()
+    }
+
+    pub fn display_inst(&self, inst: Inst) -> impl Display {
+        fmt::from_fn(move |f| {
+            if self.ty(inst) != INVALID {
+                write!(f, "{} = ", self.names(self.results(inst)))?;
+            }
+            self.write_operation(f, inst)
+        })
+    }
+
+    fn names(&self, values: impl IntoIterator<Item = Value>) -> String {
+        Vec::from_iter(values.into_iter().map(|value| self.name(value).to_string())).join(", ")
+    }
+
+    fn destination(&self, edge: Edge) -> String {
+        let args = parenthesized(self.arguments(edge).map(|arg| self.name(arg).to_string()));
+        format!("{:?}{args}", self.target(edge))
+    }
+
+    fn write_operation(&self, f: &mut Formatter, inst: Inst) -> fmt::Result {
+        let (op, ty, args) = (self.opcode(inst), self.ty(inst), self.names(self.args(inst)));
+        let edge = |at: u32| self.destination(self.edges(self.block_of(inst))[at as usize]);
+        let little = |access| flags(access, Endianness::Little);
+        let offset = |access: Access| match access.offset {
+            0 => String::new(),
+            offset => format!("{offset:+}"),
+        };
+        match self.node(inst) {
+            Node::Int { value } => write!(f, "{op}.{ty} {value}"),
+            Node::Float { bits } => write!(f, "{op} {}", float(ty, bits as u64 as u128)),
+            Node::Quad { constant } => write!(f, "{op} {}", float(ty, self.bytes(constant))),
+            Node::Vconst { constant } => {
+                let digits = 2 * ty.bytes() as usize;
+                let bytes = self.bytes(constant) & u128::MAX >> (128 - ty.bits());
+                write!(f, "{op}.{ty} 0x{bytes:0digits$x}")
+            }
+            Node::StackAddr { slot, offset } => write!(f, "{op}.{ty} {slot:?}{offset:+}"),
+            Node::Symbol { symbol, .. } => {
+                write!(f, "{op}.{ty} {}", declaration(self.symbols[symbol as usize].name))
+            }
+            Node::Nullary { .. } if ty == INVALID => write!(f, "{op}"),
+            Node::Nullary { .. } => write!(f, "{op}.{ty}"),
+            Node::Unary { op: Opcode::Bitcast, x } if self.ty(x).is_vector() || ty.is_vector() => {
+                write!(f, "{op}.{ty} little {args}")
+            }
+            Node::BigCast { .. } => write!(f, "{op}.{ty} big {args}"),
+            Node::Unary { .. } if is_typed_by_result(op) => write!(f, "{op}.{ty} {args}"),
+            Node::Icmp { cc, .. } => write!(f, "{op} {} {args}", cc.name()),
+            Node::Fcmp { cc, .. } => write!(f, "{op} {} {args}", cc.name()),
+            Node::AddOrTrap { code, .. } | Node::CondTrap { code, .. } => {
+                write!(f, "{op} {args}, {code}")
+            }
+            Node::Shuffle { mask, .. } => write!(f, "{op} {args}, {:#034x}", self.bytes(mask)),
+            Node::ExtractLane { lane, .. } | Node::InsertLane { lane, .. } => {
+                write!(f, "{op} {args}, {lane}")
+            }
+            Node::Load { order, ext, access } | Node::LoadLanes { order, ext, access } => {
+                let (sign, size) = (if ext == Extension::Sign { 's' } else { 'u' }, access.ty);
+                match (ext, size.is_vector()) {
+                    (Extension::None, _) => write!(f, "load.{ty}"),
+                    (_, false) if size.bits() == 32 => write!(f, "{sign}load32"),
+                    (_, false) => write!(f, "{sign}load{}.{ty}", size.bits()),
+                    (_, true) => write!(f, "{sign}load{}x{}", size.lane_bits(), size.lane_count()),
+                }?;
+                write!(f, "{} {args}{}", flags(access, order), offset(access))
+            }
+            Node::Store { order, x, access } => {
+                match access.ty {
+                    size if size == self.ty(x) => write!(f, "store"),
+                    size => write!(f, "istore{}", size.bits()),
+                }?;
+                write!(f, "{} {args}{}", flags(access, order), offset(access))
+            }
+            Node::AtomicLoad { access } => write!(f, "{op}.{ty}{} {args}", little(access)),
+            Node::AtomicStore { access, .. } => write!(f, "{op}{} {args}", little(access)),
+            Node::AtomicCas { order, access, .. } => {
+                write!(f, "{op}{} {args}", flags(access, order))
+            }
+            Node::AtomicRmw { op: how, access, .. } => {
+                write!(
+                    f,
+                    "{op}.{ty}{} {} {args}",
+                    little(access),
+                    format!("{how:?}").to_lowercase()
+                )
+            }
+            Node::Call { callee, args: list, .. } => {
+                let (callee, list) = (self.callees[callee as usize], self.list(list));
+                let Some(symbol) = callee.symbol else {
+                    let (pointer, args) = (self.name(list[0]), self.names(list[1..].to_vec()));
+                    return write!(f, "{op} {:?}, {pointer}({args})", callee.signature);
+                };
+                write!(f, "{op} {}({args})", declaration(symbol.name))
+            }
+            Node::Jump => write!(f, "{op} {}", edge(0)),
+            Node::Brif { .. } => write!(f, "{op} {args}, {}, {}", edge(0), edge(1)),
+            Node::BrTable { .. } => {
+                let mut entries = Vec::from_iter(self.table(inst).iter().copied().map(edge));
+                let default = entries.pop().unwrap_or_default();
+                write!(f, "{op} {args}, {default}, [{}]", entries.join(", "))
+            }
+            Node::Trap { code } => write!(f, "{op} {code}"),
+            _ => f.write_str(format!("{op} {args}").trim_end()),
+        }
+    }
+}
+
+/// Whether the type of the operand does not say what that of the result is.
+#[rustfmt::skip]
+fn is_typed_by_result(op: Opcode) -> bool {
+    use Opcode::*;
+    matches!(
+        op,
+        Uextend | Sextend | Ireduce | Bitcast | Bmask | Fpromote | Fdemote | FcvtToUint | FcvtToSint
+        | FcvtToUintSat | FcvtToSintSat | FcvtFromUint | FcvtFromSint | Splat | ScalarToVector
+        | VhighBits | X86Cvtt2dq
+    )
+}
+
+fn parenthesized(items: impl Iterator<Item = String>) -> String {
+    let items = Vec::from_iter(items);
+    if items.is_empty() { String::new() } else { format!("({})", items.join(", ")) }
+}
+
+fn declaration(name: Name) -> String {
+    match name {
+        Name::Function(number) => format!("fn{number}"),
+        Name::Global(number) => format!("gv{number}"),
+        Name::LibCall(_) | Name::CoffTlsIndex => unreachable!("only machine code names {name:?}"),
+    }
+}
+
+fn flags(Access { flags, .. }: Access, order: Endianness) -> String {
+    let trap = flags.trap.map_or("notrap".to_owned(), |code| code.to_string());
+    let words = [
+        Some(trap).filter(|trap| trap != "heap_oob"),
+        flags.readonly().then(|| "readonly".to_owned()),
+        flags.can_move().then(|| "can_move".to_owned()),
+        (order == Endianness::Big).then(|| "big".to_owned()),
+        flags.region.map(|region| format!("region{}", region.index())),
+    ];
+    words.into_iter().flatten().map(|word| format!(" {word}")).collect()
+}
+
+/// The float with these bits, exactly, in hexadecimal.
+fn float(ty: Type, bits: u128) -> String {
+    let exponent_bits = match ty {
+        F16 => 5,
+        F32 => 8,
+        _ if ty.bits() == 64 => 11,
+        _ => 15,
+    };
+    let fraction_bits = ty.bits() - 1 - exponent_bits;
+    let (fraction, top) = (bits & ((1 << fraction_bits) - 1), (1 << exponent_bits) - 1);
+    let (exponent, quiet) = ((bits >> fraction_bits) as i32 & top, 1 << (fraction_bits - 1));
+    let is_negative = bits >> (ty.bits() - 1) != 0;
+    let (sign, explicit_sign) = if is_negative { ("-", '-') } else { ("", '+') };
+    let digits = fraction_bits.div_ceil(4) as usize;
+    let aligned = fraction << (4 * digits as u32 - fraction_bits);
+    match (exponent, fraction) {
+        (0, 0) => format!("{sign}0.0"),
+        (0, _) => format!("{sign}0x0.{aligned:0digits$x}p{}", 1 - top / 2),
+        _ if exponent < top => format!("{sign}0x1.{aligned:0digits$x}p{}", exponent - top / 2),
+        (_, 0) => format!("{explicit_sign}Inf"),
+        _ if fraction == quiet => format!("{explicit_sign}NaN"),
+        _ if fraction > quiet => format!("{explicit_sign}NaN:{:#x}", fraction - quiet),
+        _ => format!("{explicit_sign}sNaN:{fraction:#x}"),
+    }
+}

@@ -1,0 +1,127 @@
+//! Checks what every pass may rely on, and must keep.
+
+use super::types::{I8, I32, I64, INVALID};
+use super::{Block, Entity, Extension, Function, Inst, Node, Opcode, Table, Type, Value};
+
+type Verdict = Result<(), &'static str>;
+
+fn require(holds: bool, otherwise: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(otherwise) }
+}
+
+impl Function {
+    /// `blocks` are all that can be reached. The error says what is wrong, and where.
+    pub fn verify(
+        &self,
+        blocks: &[Block],
+        dominates: impl Fn(Block, Block) -> bool,
+    ) -> Result<(), String> {
+        let mut uses = Table::<Value, u32>::new(self.num_values());
+        let mut counts = [0; Opcode::ALL.len()];
+        for &block in blocks {
+            self.verify_block(block).map_err(|fault| format!("{block:?}: {fault}"))?;
+            for inst in self.insts(block) {
+                counts[self.opcode(inst) as usize] += 1;
+                let mut verdict = self.verify_standing(block, inst).and(self.verify_types(inst));
+                self.for_operands(inst, |value| {
+                    uses[value] += 1;
+                    let is_known = self.is_live(value)
+                        && match (self.block_of(value), self.inst_of(value)) {
+                            (home, Some(def)) if home == block => self.precedes(def, inst),
+                            (home, _) => dominates(home, block),
+                        };
+                    verdict = verdict.and(require(is_known, "an operand is not defined here"));
+                });
+                verdict.map_err(|fault| format!("`{}`: {fault}", self.display_inst(inst)))?;
+            }
+        }
+        let mut live = (0..self.num_values()).map(Value::new).filter(|&it| self.is_live(it));
+        if let Some(value) = live.find(|&value| self.uses(value) != uses[value]) {
+            return Err(format!("the uses of {} are miscounted", self.name(value)));
+        }
+        require(counts == self.counts.0, "the opcodes are miscounted").map_err(String::from)
+    }
+
+    fn verify_block(&self, block: Block) -> Verdict {
+        let last = self.terminator(block);
+        let edges = match self.node(last) {
+            Node::Jump => 1,
+            Node::Brif { .. } => 2,
+            Node::BrTable { len, .. } => {
+                require(self.table(last).len() as i64 == len + 1, "its table has another length")?;
+                self.table(last).iter().max().map_or(0, |&highest| highest as usize + 1)
+            }
+            _ => 0,
+        };
+        require(self.edges(block).len() == edges, "its edges do not fit its terminator")?;
+        for &edge in self.edges(block) {
+            let (to, arrival) = (self.target(edge), self.edges[edge.index()].arrival as usize);
+            let is_linked = self.source(edge) == block && self.incoming(to)[arrival] == edge;
+            require(is_linked && to != self.entry_block(), "an edge is linked wrongly")?;
+            let params = self.params(to).iter().map(|&param| self.ty(param));
+            let fits = self.arguments(edge).map(|arg| self.ty(arg)).eq(params);
+            require(fits, "an edge does not fit the parameters of its target")?;
+        }
+        let mut params = self.params(block).iter().enumerate();
+        let agree = params.all(|(at, &param)| self.as_param(param) == Some((block, at)));
+        require(agree, "a parameter does not know its place")
+    }
+
+    fn verify_standing(&self, block: Block, inst: Inst) -> Verdict {
+        let (op, next) = (self.opcode(inst), self.next_inst(inst));
+        require(self.is_live(inst) && self.block_of(inst) == block, "it names another block")?;
+        require(op == self.node(inst).opcode(self.ty(inst)), "it names another opcode")?;
+        require(op.is_terminator() == next.is_none(), "just the last is to be a terminator")?;
+        let follows = |next| self.previous_inst(next) == Some(inst) && self.precedes(inst, next);
+        require(next.is_none_or(follows), "it is linked or ranked wrongly")
+    }
+
+    fn verify_types(&self, inst: Inst) -> Verdict {
+        use Opcode::*;
+        let (ty, of) = (self.ty(inst), |value| self.ty(value));
+        let narrower = |a: Type, b: Type| a.is_int() && b.is_int() && a.bits() < b.bits();
+        let types = |list| self.list(list).iter().map(|&value| of(value));
+        let fits = match self.node(inst) {
+            Node::Unary { op: Uextend | Sextend, x } => narrower(of(x), ty),
+            Node::Unary { op: Ireduce, x } => narrower(ty, of(x)),
+            Node::Unary { op: Bitcast, x } => of(x).bits() == ty.bits(),
+            Node::Unary { op: Splat | ScalarToVector, x } => of(x) == ty.lane_type(),
+            Node::Unary { op: Ineg | Iabs | Bnot | Bswap | Clz | Ctz | Fneg | Fabs | Sqrt, x } => {
+                of(x) == ty
+            }
+            Node::Binary { op: Ishl | Ushr | Sshr | Rotl | Rotr, x, y } => {
+                of(x) == ty && of(y).is_int()
+            }
+            Node::Binary { op: Iconcat | Snarrow | Unarrow | Uunarrow | X86Pmaddubsw, x, y } => {
+                of(x) == of(y)
+            }
+            Node::Binary { x, y, .. } | Node::AddOrTrap { x, y, .. } => of(x) == ty && of(y) == ty,
+            Node::Ternary { op: Select | SelectSpectreGuard, x, y, z } => {
+                of(x).is_int() && of(y) == ty && of(z) == ty
+            }
+            Node::Ternary { op: Bitselect | Fma | Blendv, x, y, z } => [x, y, z].map(of) == [ty; 3],
+            Node::Icmp { x, y, .. } | Node::Fcmp { x, y, .. } => {
+                of(x) == of(y) && ty == if of(x).is_vector() { of(x).as_int() } else { I8 }
+            }
+            Node::ExtractLane { x, .. } => of(x).lane_type() == ty,
+            Node::InsertLane { x, y, .. } => of(x) == ty && of(y) == ty.lane_type(),
+            Node::Load { ext: Extension::None, access, .. } => access.ty == ty,
+            Node::Load { access, .. } => narrower(access.ty, ty),
+            Node::Store { x, access, .. } => access.ty == of(x) || narrower(access.ty, of(x)),
+            Node::Brif { x } | Node::CondTrap { x, .. } => of(x).is_int() && ty == INVALID,
+            Node::BrTable { x, .. } => of(x) == I32,
+            Node::Return { args } => {
+                types(args).eq(self.signature.returns.iter().map(|it| it.value_type))
+            }
+            Node::Call { callee, args, .. } => {
+                let pointers = usize::from(self.callees[callee as usize].symbol.is_none());
+                let params = self.signature_of(callee).params.iter().map(|it| it.value_type);
+                types(args).skip(pointers).eq(params)
+            }
+            Node::Opaque | Node::Alias { .. } | Node::Param { .. } | Node::Result { .. } => false,
+            _ => true,
+        };
+        let addresses = self.node(inst).access().is_none_or(|access| of(access.addr) == I64);
+        require(fits && addresses, "its types do not fit")
+    }
+}

@@ -1,0 +1,442 @@
+//! Machine code as an editable list of blocks, before and after register allocation.
+//!
+//! Before allocation the code is in SSA form, definitions come before their uses in block order,
+//! and only a [`Exit::Jump`] passes arguments or leads to a block that has other predecessors.
+
+use std::fmt;
+
+use regalloc2::{Allocation, PReg, PRegSet, RegClass};
+use smallvec::SmallVec;
+
+use super::{Condition, Effects, Instruction, Memory, Reg, Role, Size, Target, Upper, Visitor};
+use crate::ir::{self, CallConv, Extension, Name, Symbol, TrapCode, ValueLabel};
+use crate::settings::TlsModel;
+
+pub(crate) struct Code<T: Target> {
+    /// In allocation order. The first is the entry.
+    pub blocks: Vec<Block<T>>,
+    pub call_conv: CallConv,
+    /// How many virtual registers there are.
+    pub num_regs: usize,
+    /// The most stack that a call needs for its arguments and results.
+    pub outgoing_bytes: u32,
+    pub spill_bytes: u32,
+    /// Whether some value may fill all 16 bytes of a float register.
+    pub has_vectors: bool,
+    pub has_labels: bool,
+    /// The physical registers that the code changes, once they are allocated.
+    pub written: PRegSet,
+    /// Where allocation put the labelled values. These count the instructions of each block, so
+    /// while there are any, instructions may only be appended.
+    pub locations: Vec<Labelled>,
+}
+
+/// A label's place during some instructions of one block.
+pub(crate) struct Labelled {
+    pub label: ValueLabel,
+    pub place: Allocation,
+    pub block: u32,
+    pub insts: (u32, u32),
+}
+
+#[derive(Clone)]
+pub(crate) struct Block<T: Target> {
+    pub params: SmallVec<[Reg; 4]>,
+    pub insts: Vec<Inst<T>>,
+    pub exit: Exit<T>,
+    pub exit_origin: Option<ir::Inst>,
+    /// Indices into [`Code::blocks`].
+    pub succs: SmallVec<[u32; 2]>,
+    /// How many loops contain the block.
+    pub depth: u8,
+    pub cold: bool,
+    /// Whether only a few instructions, and no branch, lie between its start and a return.
+    pub returns_at_once: bool,
+    /// Whether it runs before the frame is complete. Until that is [settled](super::wrap), a plan.
+    pub is_bare: bool,
+    /// The loop whose header this is.
+    pub heads: Option<Loop>,
+}
+
+/// The blocks from a header on, in allocation order.
+#[derive(Clone, Copy)]
+pub(crate) struct Loop {
+    /// A block that dominates the loop, and runs less often.
+    pub before: u32,
+    pub end: u32,
+    /// How deep loops nest inside it.
+    pub height: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Inst<T: Target> {
+    pub op: Op<T>,
+    /// The IR instruction that it stands for, and whose source location it has.
+    pub origin: Option<ir::Inst>,
+}
+
+/// An instruction that does not end a block. All but `Target` mean the same on both targets.
+#[derive(Clone, Debug)]
+pub(crate) enum Op<T: Target> {
+    Target(T::Inst),
+    /// Sets all 64 bits of an integer register.
+    Constant {
+        dst: Reg,
+        value: i64,
+    },
+    /// Copies a whole register.
+    Move {
+        dst: Reg,
+        src: Reg,
+    },
+    /// Extends the low `from` bits to all 64, by `Zero` or by `Sign`.
+    Extend {
+        dst: Reg,
+        src: Reg,
+        ext: Extension,
+        from: Size,
+    },
+    /// Into a register of either class. An integer is extended to 64 bits: by its sign if `signed`,
+    /// otherwise by zeros.
+    Load {
+        dst: Reg,
+        mem: Memory,
+        signed: bool,
+    },
+    Store {
+        src: Reg,
+        mem: Memory,
+    },
+    /// The address of an operand that has no index.
+    Address {
+        dst: Reg,
+        mem: Memory,
+    },
+    /// The address of a function or of data.
+    Symbol {
+        dst: Reg,
+        symbol: Box<Symbol>,
+    },
+    /// Names the registers that the arguments arrive in, and emits nothing.
+    Arguments(Box<[Fixed]>),
+    Call(Box<Call>),
+    TrapIf {
+        cond: T::Cond,
+        code: TrapCode,
+    },
+    Get {
+        dst: Reg,
+        what: Special,
+    },
+    SetPinned {
+        src: Reg,
+    },
+    Marker(Marker),
+}
+
+/// What a function can read without being given it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Special {
+    FramePointer,
+    StackPointer,
+    ReturnAddress,
+    Pinned,
+}
+
+/// Something for which a target emits nothing.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Marker {
+    /// Has the debug tags of its origin. No effect moves past it.
+    SequencePoint,
+    /// From here on the label is that of this register, or of none. It is not an operand, and
+    /// keeps nothing alive. Gone after allocation.
+    Assign { label: ValueLabel, reg: Option<Reg> },
+    /// Reads the register.
+    Keep(Reg),
+    /// Here the rest of the prologue runs.
+    CompleteFrame,
+}
+
+/// How a block ends.
+#[derive(Clone, Debug)]
+pub(crate) enum Exit<T: Target> {
+    /// To the one successor, with the arguments for its parameters.
+    Jump(SmallVec<[Reg; 4]>),
+    /// To the first successor if the condition holds, otherwise to the second.
+    Branch(T::Cond),
+    /// To the successor that `entries[index]` names.
+    Table {
+        index: Reg,
+        temps: [Reg; 2],
+        entries: Box<[u32]>,
+    },
+    Return(Box<[Fixed]>),
+    TailCall(Box<TailCall>),
+    Trap(TrapCode),
+}
+
+/// A value, and the register that a calling convention puts it in.
+pub(crate) type Fixed = (Reg, PReg);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub callee: Callee,
+    pub args: SmallVec<[Fixed; 6]>,
+    pub results: SmallVec<[Fixed; 2]>,
+    /// What the callee may change besides its results.
+    pub clobbers: PRegSet,
+    /// The stack that the callee gives up, and that is taken back at once.
+    pub popped: u32,
+    /// Whether the embedder may replace the call with no-ops.
+    pub patchable: bool,
+    /// The input's instruction whose debug tags describe the return address.
+    pub tagged: Option<ir::Origin>,
+}
+
+impl Call {
+    /// A call that passes nothing, returns nothing and changes nothing.
+    pub fn new(callee: Callee) -> Self {
+        let (args, results, clobbers) = (SmallVec::new(), SmallVec::new(), PRegSet::empty());
+        Self { callee, args, results, clobbers, popped: 0, patchable: false, tagged: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct TailCall {
+    pub callee: Callee,
+    pub args: SmallVec<[Fixed; 6]>,
+    /// The callee's stack arguments, which are in place already.
+    pub stack_bytes: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Callee {
+    Near(Name),
+    Reg(Reg),
+    /// The platform's way to find this thread's copy of a variable.
+    ThreadLocal(TlsModel, Name),
+}
+
+impl<T: Target> Op<T> {
+    pub fn operands(&mut self, visitor: &mut impl Visitor) {
+        match self {
+            Self::Target(inst) => inst.operands(visitor),
+            Self::Constant { dst, .. } | Self::Symbol { dst, .. } | Self::Get { dst, .. } => {
+                visitor.write(dst)
+            }
+            Self::SetPinned { src } | Self::Marker(Marker::Keep(src)) => visitor.read(src),
+            Self::Marker(_) => {}
+            Self::Move { dst, src } | Self::Extend { dst, src, .. } => {
+                visitor.read(src);
+                visitor.write(dst);
+            }
+            Self::Load { dst, mem, .. } | Self::Address { dst, mem } => {
+                mem.operands(visitor);
+                visitor.write(dst);
+            }
+            Self::Store { src, mem } => {
+                visitor.read(src);
+                mem.operands(visitor);
+            }
+            Self::Arguments(args) => visit_fixed(args, Role::WriteTo, visitor),
+            Self::Call(call) => {
+                if let Callee::Reg(callee) = &mut call.callee {
+                    visitor.read(callee);
+                }
+                visit_fixed(&mut call.args, Role::ReadFrom, visitor);
+                visit_fixed(&mut call.results, Role::WriteTo, visitor);
+            }
+            Self::TrapIf { cond, .. } => cond.operands(visitor),
+        }
+    }
+
+    /// Whether the register is among its operands or results.
+    pub fn mentions(&mut self, reg: Reg) -> bool {
+        let mut found = false;
+        self.operands(&mut |operand: &mut Reg, _| found |= *operand == reg);
+        found
+    }
+
+    pub fn effects(&self) -> Effects {
+        match self {
+            Self::Target(inst) => inst.effects(),
+            Self::Constant { value: 0, .. } | Self::Call(_) => {
+                Effects { writes_flags: true, ..Effects::default() }
+            }
+            Self::Load { .. } | Self::Store { .. } => {
+                Effects { accesses_memory: true, ..Effects::default() }
+            }
+            _ => Effects::default(),
+        }
+    }
+
+    /// The register that it fills from a spill slot, and that slot.
+    pub fn as_reload(&self) -> Option<(Reg, Memory)> {
+        match *self {
+            Self::Load { dst, mem, .. } if mem.is_spill() => Some((dst, mem)),
+            _ => None,
+        }
+    }
+
+    /// As [`Instruction::upper`].
+    pub fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)> {
+        Some(match *self {
+            Self::Target(inst) => return inst.upper(known),
+            Self::Constant { dst, value } => (dst, Upper::constant(value)),
+            Self::Extend { dst, src, ext, from } if known(src).is_extended(ext, from.bits()) => {
+                (dst, known(src))
+            }
+            Self::Extend { dst, ext, from, .. } => (dst, Upper::extended(ext, from.bits())),
+            Self::Load { dst, mem, signed } if dst.class() == RegClass::Int => {
+                let ext = if signed { Extension::Sign } else { Extension::Zero };
+                (dst, Upper::extended(ext, mem.size.bits()))
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl<T: Target> Exit<T> {
+    /// The arguments of a jump are not operands: they belong to the edge.
+    pub fn operands(&mut self, visitor: &mut impl Visitor) {
+        match self {
+            Self::Jump(_) | Self::Trap(_) => {}
+            Self::Branch(cond) => cond.operands(visitor),
+            Self::Table { index, temps: [first, second], .. } => {
+                visitor.read(index);
+                visitor.visit(first, Role::WriteEarly);
+                visitor.write(second);
+            }
+            Self::Return(results) => visit_fixed(results, Role::ReadFrom, visitor),
+            Self::TailCall(call) => {
+                if let Callee::Reg(callee) = &mut call.callee {
+                    visitor.visit(callee, Role::ReadFrom(T::TAIL_CALLEE));
+                }
+                visit_fixed(&mut call.args, Role::ReadFrom, visitor);
+            }
+        }
+    }
+}
+
+fn visit_fixed(regs: &mut [Fixed], role: fn(PReg) -> Role, visitor: &mut impl Visitor) {
+    for (reg, preg) in regs {
+        visitor.visit(reg, role(*preg));
+    }
+}
+
+impl<T: Target> Block<T> {
+    pub fn calls(&self) -> bool {
+        self.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))
+    }
+
+    pub fn completes_frame(&self) -> bool {
+        self.insts.first().is_some_and(|inst| matches!(inst.op, Op::Marker(Marker::CompleteFrame)))
+    }
+}
+
+impl<T: Target> Code<T> {
+    pub fn temp(&mut self, class: RegClass) -> Reg {
+        self.num_regs += 1;
+        Reg::virtual_at(class, self.num_regs - 1)
+    }
+
+    /// The registers that lose their value in every call, although no call names them as clobbered.
+    pub fn halved_by_calls(&self) -> PRegSet {
+        if self.has_vectors { T::HALF_SAVED } else { PRegSet::empty() }
+    }
+
+    /// How often each virtual register is read.
+    pub fn count_reads(&mut self) -> Vec<u32> {
+        let mut reads = vec![0; self.num_regs];
+        let mut note = |reg: &mut Reg, role: Role| {
+            if let Some(index) = reg.index() {
+                reads[index] += u32::from(role.is_read());
+            }
+        };
+        for block in &mut self.blocks {
+            block.insts.iter_mut().for_each(|inst| inst.op.operands(&mut note));
+            block.exit.operands(&mut note);
+            if let Exit::Jump(args) = &mut block.exit {
+                args.iter_mut().for_each(|arg| note(arg, Role::Read));
+            }
+        }
+        reads
+    }
+
+    /// Removes each instruction for which `result` names a virtual register that nothing reads.
+    pub fn drop_unread(&mut self, result: impl Fn(&Op<T>) -> Option<Reg>) {
+        let reads = self.count_reads();
+        let is_read = |op: &_| result(op).and_then(Reg::index).is_none_or(|index| reads[index] > 0);
+        self.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| is_read(&inst.op)));
+    }
+
+    /// The IR instructions for which a register is extended.
+    pub fn extending_origins(&self) -> impl Iterator<Item = ir::Inst> {
+        let insts = self.blocks.iter().flat_map(|block| &block.insts);
+        insts.filter(|inst| matches!(inst.op, Op::Extend { .. })).filter_map(|inst| inst.origin)
+    }
+
+    /// Replaces each virtual register that has an alias, and numbers the rest without gaps.
+    pub fn rename(&mut self, aliases: &[(Reg, Reg)]) {
+        let mut alias = vec![None; self.num_regs];
+        for &(from, to) in aliases {
+            alias[from.index().expect("only a virtual register has an alias")] = Some(to);
+        }
+        let mut names: Vec<Option<Reg>> = vec![None; self.num_regs];
+        let mut count = 0;
+        // Each link of a chain of aliases is given the name at its end, so it is walked once.
+        let mut rename = |reg: &mut Reg| {
+            let Some(start) = reg.index() else { return };
+            let mut at = start;
+            let name = loop {
+                match (names[at], alias[at]) {
+                    (Some(name), _) => break name,
+                    (None, Some(next)) => match next.index() {
+                        Some(next) => at = next,
+                        None => break next,
+                    },
+                    (None, None) => {
+                        count += 1;
+                        break *names[at].insert(Reg::virtual_at(reg.class(), count - 1));
+                    }
+                }
+            };
+            let mut link = start;
+            while link != at {
+                names[link] = Some(name);
+                link = alias[link].and_then(Reg::index).unwrap_or(at);
+            }
+            *reg = name;
+        };
+        for block in &mut self.blocks {
+            block.params.iter_mut().for_each(&mut rename);
+            for inst in &mut block.insts {
+                inst.op.operands(&mut |reg: &mut Reg, _| rename(reg));
+                if let Op::Marker(Marker::Assign { reg: Some(reg), .. }) = &mut inst.op {
+                    rename(reg);
+                }
+            }
+            block.exit.operands(&mut |reg: &mut Reg, _| rename(reg));
+            if let Exit::Jump(args) = &mut block.exit {
+                args.iter_mut().for_each(&mut rename);
+            }
+        }
+        self.num_regs = count;
+    }
+}
+
+impl<T: Target> fmt::Display for Code<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (index, block) in self.blocks.iter().enumerate() {
+            writeln!(f, "block{index}{:?}:", block.params)?;
+            for inst in &block.insts {
+                match &inst.op {
+                    Op::Target(inst) => writeln!(f, "  {inst:?}")?,
+                    op => writeln!(f, "  {op:?}")?,
+                }
+            }
+            writeln!(f, "  {:?} -> {:?}", block.exit, block.succs)?;
+        }
+        Ok(())
+    }
+}

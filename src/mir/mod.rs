@@ -1,0 +1,27 @@
+//! Machine code as both targets share it, before and after register allocation, and its passes.
+
+mod abi;
+mod code;
+mod frequency;
+mod live;
+mod memory;
+mod passes;
+mod reg;
+mod target;
+mod upper;
+
+pub(crate) use abi::{
+    Convention, Location, Locations, Pairs, Passing, Placement, Slots, class_of, returns_of,
+};
+pub(crate) use code::{
+    Block, Call, Callee, Code, Exit, Fixed, Inst, Labelled, Loop, Marker, Op, Special, TailCall,
+};
+pub(crate) use frequency::{estimate_frequencies, mark_unlikely, shares};
+pub(crate) use live::{Regs, Touched, live_at_exits};
+pub(crate) use memory::{
+    Area, Base, LOG2_STACK_ALIGNMENT, Memory, SLOT_BYTES, Size, excess_alignment,
+};
+pub(crate) use passes::*;
+pub(crate) use reg::{Reg, Role, Visitor};
+pub(crate) use target::{Condition, Effects, Instruction, Target};
+pub(crate) use upper::Upper;

@@ -1,0 +1,108 @@
+//! Removes the branches and conditional traps whose condition is a constant, the short branches in
+//! loops that a `select` can replace, and small tables.
+
+use smallvec::SmallVec;
+
+use super::{Editor, switches};
+use crate::ir::{Block, Edge, Inst, Node, Opcode, Value, is_word};
+
+/// How many instructions the two arms of a branch may have together, and how many selects may
+/// replace it.
+const MAX_SPECULATED: usize = 2;
+const MAX_SELECTS: usize = 2;
+
+pub(crate) fn simplify_branches(ed: &mut Editor) {
+    for trap in ed.find(&[Opcode::Trapz, Opcode::Trapnz]) {
+        follow_constant(ed, trap);
+    }
+    let (flow, mut changed) = (ed.flow.clone(), false);
+    for &block in flow.blocks() {
+        let branch = ed.terminator(block);
+        changed |= follow_constant(ed, branch)
+            || match ed.node(branch) {
+                Node::BrTable { x, .. } => switches::to_comparisons(ed, branch, x).is_some(),
+                Node::Brif { x } if flow.order.depth(block) > 0 && is_word(ed.ty(x)) => {
+                    to_selects(ed, block, x).is_some()
+                }
+                _ => false,
+            };
+    }
+    if changed {
+        ed.reanalyze();
+    }
+}
+
+/// If the instruction tests a constant, leaves just the way that it goes. Returns whether an edge
+/// may have gone.
+pub(super) fn follow_constant(ed: &mut Editor, inst: Inst) -> bool {
+    let position = match ed.node(inst) {
+        Node::CondTrap { op, x, .. } => {
+            if ed.constant(x).is_some_and(|value| (value == 0) == (op == Opcode::Trapnz)) {
+                ed.remove(inst);
+            }
+            None
+        }
+        Node::Brif { x } => ed.constant(x).map(|value| usize::from(value == 0)),
+        Node::BrTable { x, len } => ed
+            .constant(x)
+            .map(|index| ed.table(inst)[(index as u32).min(len as u32) as usize] as usize),
+        _ => None,
+    };
+    position.map(|position| ed.func.keep_edge(ed.edges(ed.block_of(inst))[position])).is_some()
+}
+
+/// One side of a branch, up to the edge that leads to where the sides meet.
+struct Arm {
+    insts: SmallVec<[Inst; 4]>,
+    edge: Edge,
+}
+
+/// Runs both arms, which have no effects, and passes on the values of the one that was meant.
+fn to_selects(ed: &mut Editor, block: Block, condition: Value) -> Option<()> {
+    let [yes, no] = [0, 1].map(|position| arm(ed, ed.edges(block)[position]));
+    let (yes, no, branch) = (yes?, no?, ed.terminator(block));
+    let pairs = SmallVec::<[_; 8]>::from_iter(ed.arguments(yes.edge).zip(ed.arguments(no.edge)));
+    let differing = || pairs.iter().filter(|(a, b)| a != b);
+    if ed.target(yes.edge) != ed.target(no.edge)
+        || yes.insts.len() + no.insts.len() > MAX_SPECULATED
+        || differing().count() > MAX_SELECTS
+        || !differing().all(|&(a, _)| is_word(ed.ty(a)))
+    {
+        return None;
+    }
+    ed.fired("fold_branch_to_select", branch);
+    yes.insts.iter().chain(&no.insts).for_each(|&inst| ed.move_before(inst, branch));
+    let edge = ed.func.add_edge(block, ed.target(yes.edge));
+    for (y, z) in pairs {
+        let select = Node::Ternary { op: Opcode::Select, x: condition, y, z };
+        let value = if y == z { y } else { ed.func.insert(branch, ed.ty(y), select) };
+        ed.append_argument(edge, value);
+    }
+    ed.keep_edge(edge);
+    Some(())
+}
+
+fn arm(ed: &Editor, edge: Edge) -> Option<Arm> {
+    use Opcode::*;
+    let (block, mut insts) = (ed.target(edge), SmallVec::new());
+    if ed.is_cold(block) {
+        return None;
+    }
+    let is_private =
+        ed.flow.order.same_loop(block, ed.source(edge)) && ed.incoming(block) == [edge];
+    if !ed.params(block).is_empty() || !is_private {
+        return Some(Arm { insts, edge });
+    }
+    for inst in ed.insts(block).take(MAX_SPECULATED + 1) {
+        match ed.opcode(inst) {
+            Jump => return Some(Arm { insts, edge: ed.edges(block)[0] }),
+            Iadd | Isub | Band | Bor | Bxor | Ishl | Ushr | Sshr | Uextend | Sextend | Ireduce
+                if is_word(ed.ty(inst)) =>
+            {
+                insts.push(inst);
+            }
+            _ => return None,
+        }
+    }
+    None
+}

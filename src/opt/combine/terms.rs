@@ -1,0 +1,154 @@
+//! The extern terms of `isle/combine/prelude.isle`, where each is described.
+
+use super::{Combiner, is_arithmetic};
+use crate::analysis::facts::Known;
+use crate::ir::types::{I32, I64};
+use crate::ir::{Access, Endianness, Extension, IntCC, Node, Opcode, Prelude, Type, Value};
+use crate::opt::loads::is_malleable;
+
+/// How deep a tree an extend is pushed through.
+const MAX_TREE_DEPTH: u8 = 4;
+
+impl Combiner<'_, '_> {
+    pub fn make(&mut self, ty: Type, node: &Node) -> Value {
+        self.ed.make(self.at, ty, *node)
+    }
+
+    pub fn resize(&mut self, ext: &Extension, ty: Type, x: Value) -> Value {
+        self.ed.resize(self.at, *ext, ty, x)
+    }
+
+    pub fn demanded(&self, value: Value) -> i64 {
+        self.ed.demand.as_ref().map_or(-1, |demand| demand.bits(value) as i64)
+    }
+
+    pub fn extends_operands(&self) -> bool {
+        self.ed.can.extends_operands
+    }
+
+    pub fn has_wide_twin(&mut self, x: Value) -> Option<()> {
+        let Node::Binary { op, y, .. } = self.ed.node(self.subject) else { return None };
+        let y = self.ed.func.int(self.value_type(x), self.ed.constant(y)?);
+        let twin = self.ed.lookup(self.value_type(x), Node::Binary { op, x, y })?;
+        (self.ed.is_live(twin) && self.ed.block_of(twin) == self.ed.block_of(self.at)).then_some(())
+    }
+
+    pub fn same(&self, x: Value, y: Value) -> Option<()> {
+        (self.ed.resolve(x) == self.ed.resolve(y)).then_some(())
+    }
+
+    pub fn is_quiet(&self, value: Value) -> Option<()> {
+        is_arithmetic(self.ed.opcode(value)).then_some(())
+    }
+
+    pub fn scalar_type(&self, ty: Type) -> Option<Type> {
+        self.int_type(ty).or(self.float_type(ty))
+    }
+
+    pub fn unsigned_cc(&self, cc: &IntCC) -> IntCC {
+        cc.unsigned()
+    }
+
+    pub fn high_product(&mut self, x: Value, y: Value) -> Option<Extension> {
+        let halves = [(Opcode::Smulhi, Extension::Sign), (Opcode::Umulhi, Extension::Zero)];
+        let found = halves
+            .into_iter()
+            .find(|&(op, _)| self.ed.lookup(I32, Node::Binary { op, x, y }).is_some());
+        found.map(|(_, ext)| ext)
+    }
+
+    pub fn pays_to_distribute(&mut self, &ext: &Extension, value: Value) -> Option<()> {
+        // Where the upper half is clear, as it is after any 32-bit operation, the extend is free.
+        let free = self.value_type(value) == I32 && ext == Extension::Zero;
+        let inner = matches!(
+            self.ed.node(value),
+            Node::Unary { op: Opcode::Bnot, .. } | Node::Binary { .. } | Node::Ternary { .. }
+        );
+        (!free && inner && self.absorbs(ext, value, MAX_TREE_DEPTH)).then_some(())?;
+        let free =
+            self.value_type(value) == I32 && self.fits(&Extension::Zero, value, 31).is_some();
+        (!free).then_some(())
+    }
+
+    /// Whether an extend of the value would vanish, once pushed down to its leaves.
+    fn absorbs(&mut self, ext: Extension, value: Value, depth: u8) -> bool {
+        use Opcode::{Band, Bor, Bxor, Iadd, Imul, Ireduce, Ishl, Isub, Select, Sextend, Uextend};
+        let dies = depth > 0 && self.single_use(value).is_some();
+        let merges = |inner| inner != Extension::Sign || ext == Extension::Sign;
+        match self.ed.node(value) {
+            Node::Int { .. } => true,
+            Node::Load { order: Endianness::Little, ext: inner, .. } => merges(inner),
+            Node::Unary { op: op @ (Uextend | Sextend), x } => {
+                merges(Extension::of(op)) && (dies || matches!(self.ed.node(x), Node::Load { .. }))
+            }
+            Node::Unary { op: Opcode::Bnot, x } => dies && self.absorbs(ext, x, depth - 1),
+            Node::Unary { op: Ireduce, x } => {
+                self.value_type(x).bits() <= I64.bits()
+                    && self.fits(&ext, x, self.value_type(value).bits().into()).is_some()
+            }
+            Node::Binary { op: op @ (Band | Bor | Bxor | Iadd | Isub | Imul | Ishl), x, y }
+                if dies =>
+            {
+                (op != Ishl || self.ed.constant(y).is_some())
+                    && self.absorbs(ext, y, depth - 1)
+                    && self.absorbs(ext, x, depth - 1)
+                    && (matches!(op, Band | Bor | Bxor) || self.no_wrap(&ext, value).is_some())
+            }
+            Node::Ternary { op: Select, y, z, .. } if dies => {
+                self.absorbs(ext, y, depth - 1) && self.absorbs(ext, z, depth - 1)
+            }
+            _ => false,
+        }
+    }
+
+    pub fn is_sextended(&mut self, x: Value) -> Option<()> {
+        let node = Node::Unary { op: Opcode::Sextend, x };
+        let found = |ty| self.ed.lookup(ty, node).is_some_and(|inst| self.ed.is_live(inst));
+        (found(I64) || found(I32)).then_some(())
+    }
+
+    pub fn has_free_bits(&self, value: Value) -> Option<()> {
+        match self.ed.node(value) {
+            Node::Float { .. } => Some(()),
+            Node::Unary { op: Opcode::Bitcast, x } => self.int_type(self.value_type(x)).map(drop),
+            Node::Load { order: Endianness::Little, .. } => self.used_once(value),
+            _ => None,
+        }
+    }
+
+    pub fn is_load(&self, value: Value) -> bool {
+        matches!(self.ed.node(value), Node::Load { .. })
+    }
+
+    pub fn field(&mut self, load: Value, shift: i64, ty: Type) -> Option<Access> {
+        let Node::Load { order, access, .. } = self.ed.node(load) else { return None };
+        let within = shift >= 0 && shift + i64::from(ty.bits()) <= access.ty.bits().into();
+        if !is_malleable(order, access) || !within || shift % 8 != 0 || ty == access.ty {
+            return None;
+        }
+        let offset = access.offset.checked_add(shift as i32 / 8)?;
+        Some(Access { offset, ty, ..access })
+    }
+
+    pub fn load_field(&mut self, load: Value, ty: Type, &ext: &Extension, access: Access) -> Value {
+        let at = self.ed.resolve(load);
+        self.ed.insert_value(at, ty, Node::Load { order: Endianness::Little, ext, access })
+    }
+
+    pub fn reload_as(&mut self, load: Value, ty: Type) -> Value {
+        let Node::Load { ext, access, .. } = self.ed.node(load) else {
+            unreachable!("the rules have matched a load")
+        };
+        let new = self.load_field(load, ty, &Extension::None, Access { ty, ..access });
+        let op = if ext == Extension::None { Opcode::Bitcast } else { ext.opcode() };
+        let at = self.ed.resolve(load);
+        let old = self.ed.insert_value(at, self.value_type(load), Node::Unary { op, x: new });
+        self.ed.replace(load, old);
+        new
+    }
+
+    pub fn exact_f32(&self, bits: i64) -> Option<i64> {
+        let value = f64::from_bits(bits as u64);
+        (f64::from(value as f32) == value).then(|| (value as f32).to_bits().into())
+    }
+}

@@ -1,0 +1,36 @@
+//! What the passes know of a target. A wrong answer costs speed, and nothing else.
+
+use crate::analysis::address::Shape;
+use crate::ir::Type;
+
+pub(crate) trait Costs {
+    fn abilities(&self) -> Abilities;
+
+    /// Whether a load or store of this type has the addressing mode.
+    fn encodes(&self, shape: Shape, ty: Type) -> bool;
+
+    /// Whether an access can add this much to its own base register afterwards.
+    fn steps_after_access(&self, stride: i64) -> bool;
+
+    /// How many integer or float registers can hold a value, across a call if `calls`.
+    fn registers(&self, float: bool, calls: bool) -> i64;
+}
+
+/// What one instruction can do.
+#[derive(Clone, Copy)]
+pub(crate) struct Abilities {
+    /// An add, a multiply or a shift can extend an operand.
+    pub extends_operands: bool,
+    /// An add can shift an operand left by this much.
+    pub longest_scale: u8,
+    /// A product by 3, 5 or 9 is worth keeping apart from a shift, which an address then takes in.
+    pub splits_products: bool,
+    /// A shift or a subtraction writes over its operand.
+    pub overwrites_operands: bool,
+    /// It can load or store two neighbours.
+    pub pairs_accesses: bool,
+    /// It can choose between two floats.
+    pub selects_floats: bool,
+    /// A branch can test a register against zero.
+    pub branches_on_zero: bool,
+}

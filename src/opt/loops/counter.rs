@@ -1,0 +1,162 @@
+//! Loop counters, and counting down to zero in place of comparing one with a limit.
+
+use crate::analysis::Loop;
+use crate::analysis::facts::Place;
+use crate::ir::types::I8;
+use crate::ir::{Block, Edge, Extension, Inst, IntCC, Node, Opcode, Value, is_word};
+use crate::opt::Editor;
+
+/// A loop with one way in and one way round.
+#[derive(Clone, Copy)]
+pub(super) struct SimpleLoop {
+    pub header: Block,
+    pub entry: Edge,
+    pub back: Edge,
+}
+
+/// A parameter of the header that each trip adds a constant to.
+#[derive(Clone, Copy)]
+pub(super) struct Counter {
+    pub param: Value,
+    pub start: Value,
+    pub next: Value,
+    pub step: i64,
+}
+
+/// A branch on every trip that stays in the loop while `counter cc limit`.
+#[derive(Clone, Copy)]
+pub(super) struct ExitTest {
+    branch: Inst,
+    /// The counter's parameter, or its next value.
+    pub tested: Value,
+    cc: IntCC,
+    limit: Value,
+    /// Whether the branch's first edge is the one that stays.
+    stays_if_true: bool,
+}
+
+impl SimpleLoop {
+    pub fn of(ed: &Editor, lp: &Loop) -> Option<Self> {
+        let (&[entry], &[back]) = ed.flow.entries_and_back_edges(ed, lp.header) else {
+            return None;
+        };
+        ed.flow.may_change_params(ed, lp.header).then_some(Self { header: lp.header, entry, back })
+    }
+
+    /// For a value that is used in the loop.
+    pub fn is_invariant(self, ed: &Editor, value: Value) -> bool {
+        !ed.flow.dominates(self.header, ed.block_of(value))
+    }
+
+    pub fn runs_every_trip(self, ed: &Editor, inst: Inst) -> bool {
+        ed.flow.dominates(ed.block_of(inst), ed.source(self.back))
+    }
+
+    pub fn counter(self, ed: &Editor, position: usize) -> Option<Counter> {
+        let param = ed.params(self.header)[position];
+        let (start, next) = (ed.argument(self.entry, position), ed.argument(self.back, position));
+        let step = match ed.node(next) {
+            Node::Binary { op: Opcode::Iadd, x, y } if ed.resolve(x) == param => ed.constant(y)?,
+            Node::Binary { op: Opcode::Isub, x, y } if ed.resolve(x) == param => {
+                ed.constant(y)?.checked_neg()?
+            }
+            _ => return None,
+        };
+        is_word(ed.ty(param)).then_some(Counter { param, start, next, step })
+    }
+
+    /// Adds a parameter that starts as `start`, and has `step` added before `at` on every trip.
+    /// Returns it and its next value.
+    pub fn add_counter(self, ed: &mut Editor, start: Value, step: i64, at: Inst) -> (Value, Value) {
+        let ty = ed.ty(start);
+        let param = ed.append_param(self.header, ty);
+        let y = ed.int(ty, step);
+        let next = ed.insert_value(at, ty, Node::Binary { op: Opcode::Iadd, x: param, y });
+        ed.append_argument(self.entry, start);
+        ed.append_argument(self.back, next);
+        (param, next)
+    }
+}
+
+impl ExitTest {
+    /// A test that the counter, stepping by one, is certain to meet before it wraps.
+    pub fn find(ed: &Editor, lp: &Loop, simple: SimpleLoop, counter: Counter) -> Option<Self> {
+        use IntCC::*;
+        lp.own_blocks.iter().find_map(|&block| {
+            let branch = ed.terminator(block);
+            let Node::Brif { x: condition } = ed.node(branch) else {
+                return None;
+            };
+            let Node::Icmp { cc, x, y } = ed.node(condition) else { return None };
+            let stays = |position: usize| {
+                ed.flow.order.header(ed.target(ed.edges(block)[position])) == Some(lp.header)
+            };
+            let cc = if stays(0) { cc } else { cc.complement() };
+            let counts = |value| [counter.param, counter.next].contains(&ed.resolve(value));
+            let (cc, tested, limit) = if counts(x) { (cc, x, y) } else { (cc.swap_args(), y, x) };
+            let is_met = matches!(
+                (cc, counter.step),
+                (NotEqual | SignedLessThan | UnsignedLessThan, 1)
+                    | (NotEqual | SignedGreaterThan | UnsignedGreaterThan, -1)
+            );
+            let counts_down_already = cc == NotEqual && ed.constant(limit) == Some(0);
+            (is_met
+                && !counts_down_already
+                && counts(tested)
+                && stays(0) != stays(1)
+                && ed.uses(condition) == 1
+                && simple.is_invariant(ed, limit)
+                && simple.runs_every_trip(ed, branch))
+            .then(|| Self {
+                branch,
+                tested: ed.resolve(tested),
+                cc,
+                limit,
+                stays_if_true: stays(0),
+            })
+        })
+    }
+
+    /// Tests a new counter against zero instead.
+    ///
+    /// The tested value starts at `first` and moves by one. It passes the test until it reaches the
+    /// limit, or never if it starts beyond it, and it cannot wrap on the way. So the number of times
+    /// that it passes is a difference which fits the type, whatever the values are.
+    pub fn count_down(self, ed: &mut Editor, simple: SimpleLoop, counter: Counter) {
+        let (at, ty) = (ed.branch(simple.entry), ed.ty(counter.param));
+        let tests_next = self.tested == counter.next;
+        ed.subject = None;
+        let mut first = counter.start;
+        if tests_next {
+            first = ed.with_constant(at, Opcode::Iadd, first, counter.step);
+        }
+        let mut end = self.limit;
+        if self.cc != IntCC::NotEqual {
+            let signed = self.cc.unsigned() != self.cc;
+            let ext = if signed { Extension::Sign } else { Extension::Zero };
+            let trust = ed.trust(counter.param);
+            let mut query = ed.query(Place::On(simple.entry), counter.param, trust);
+            let (from, to) = (query.fact(first).range(ext), query.fact(end).range(ext));
+            let (in_order, clamp) = match (counter.step > 0, signed) {
+                (true, true) => (from.1 <= to.0, Opcode::Smax),
+                (true, false) => (from.1 <= to.0, Opcode::Umax),
+                (false, true) => (from.0 >= to.1, Opcode::Smin),
+                (false, false) => (from.0 >= to.1, Opcode::Umin),
+            };
+            if !in_order {
+                end = ed.binary(at, clamp, end, first);
+            }
+        }
+        // Measured from the counter's start, which is one more if the next value is the one tested.
+        let (from, to) = if counter.step > 0 { (counter.start, end) } else { (end, counter.start) };
+        let trips = ed.binary(at, Opcode::Isub, to, from);
+
+        let step_at = if tests_next { self.branch } else { ed.branch(simple.back) };
+        let (param, next) = simple.add_counter(ed, trips, -1, step_at);
+        let cc = if self.stays_if_true { IntCC::NotEqual } else { IntCC::Equal };
+        let (x, y) = (if tests_next { next } else { param }, ed.int(ty, 0));
+        let condition = ed.insert_value(self.branch, I8, Node::Icmp { cc, x, y });
+        ed.fired("fold_count_down", self.branch);
+        ed.set_operand(self.branch, 0, condition);
+    }
+}

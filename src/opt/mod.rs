@@ -1,0 +1,37 @@
+//! The optimizer: a file or a folder for each pass. All of them work through the [`Editor`], and
+//! know a target only by its [`Costs`].
+
+mod address;
+mod branches;
+mod checks;
+mod combine;
+mod costs;
+mod editor;
+mod explain;
+mod loads;
+mod loops;
+mod nans;
+mod numbering;
+mod params;
+mod place;
+mod schedule;
+mod simplify;
+mod switches;
+mod tidy;
+
+pub(crate) use address::promote;
+pub(crate) use branches::simplify_branches;
+pub(crate) use checks::prove_checks;
+pub(crate) use combine::{combine, settle, trim};
+pub(crate) use costs::{Abilities, Costs};
+pub(crate) use editor::Editor;
+pub(crate) use explain::explain;
+pub(crate) use loads::merge;
+pub(crate) use loops::{hoist, reduce};
+pub(crate) use nans::canonicalize_nan;
+pub(crate) use numbering::Numbering;
+pub(crate) use params::{move_across_params, widen};
+pub(crate) use place::place;
+pub(crate) use schedule::schedule;
+pub(crate) use simplify::{expire_hints, simplify};
+pub(crate) use tidy::tidy;

@@ -1,0 +1,187 @@
+//! Removes the loads whose bytes are known, and the stores that nothing can tell from their absence.
+//!
+//! An access that may trap goes only if the same bytes have just been accessed, so that it cannot.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::analysis::{Memory, Source, may_overlap};
+use crate::ir::{Access, Block, Endianness, Extension, Inst, Node, Opcode, Type, Value};
+use crate::opt::Editor;
+
+/// How many stores are watched at once for a later one that makes them dead.
+const MAX_UNSEEN: usize = 8;
+/// The version of bytes that do not change.
+const FOREVER: u32 = u32::MAX;
+
+pub(super) struct Accesses {
+    memory: Memory,
+    /// The latest load of each kind.
+    loads: FxHashMap<Read, Inst>,
+    /// The stores of this block since which nothing can have looked at their bytes.
+    unseen: SmallVec<[Inst; MAX_UNSEEN]>,
+}
+
+/// All that the result of a load depends on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Read {
+    version: u32,
+    addr: Value,
+    offset: i32,
+    /// The types in memory and of the result, the byte order and the extension.
+    form: [u8; 4],
+}
+
+impl Read {
+    fn new(version: u32, access: Access, ty: Type, order: Endianness, ext: Extension) -> Self {
+        let form = [access.ty.code(), ty.code(), order as u8, ext as u8];
+        Self { version, addr: access.addr, offset: access.offset, form }
+    }
+}
+
+impl Accesses {
+    pub fn new(ed: &Editor) -> Self {
+        let loads = FxHashMap::with_capacity_and_hasher(ed.count(&[Opcode::Load]), <_>::default());
+        Self { memory: Memory::new(ed, &ed.flow), loads, unseen: SmallVec::new() }
+    }
+
+    pub fn enter(&mut self, ed: &Editor, block: Block) {
+        self.memory.enter(ed, &ed.flow, block);
+        self.unseen.clear();
+    }
+
+    pub fn leave(&mut self, block: Block) {
+        self.memory.leave(block);
+    }
+
+    /// The walk comes to an instruction that is not pure, and may remove it.
+    pub fn pass(&mut self, ed: &mut Editor, inst: Inst) {
+        match ed.node(inst) {
+            Node::Load { order, ext, access } | Node::LoadLanes { order, ext, access } => {
+                if let Some(known) = self.known(ed, inst, order, ext, access) {
+                    return ed.replace(inst, known);
+                }
+                let is_apart = |store: &mut Inst| !may_overlap(ed, access, access_of(ed, *store));
+                self.unseen.retain(|store| access.flags.notrap() && is_apart(store));
+            }
+            Node::Store { order, x, access } if self.holds_already(ed, order, x, access) => {
+                ed.fired("fold_idle_store", inst);
+                ed.remove(inst);
+            }
+            Node::Store { access, .. } => {
+                self.overwrite(ed, inst, access);
+                self.memory.write(ed, inst);
+            }
+            _ if ed.has_effect(inst) => {
+                self.unseen.clear();
+                if ed.opcode(inst).writes() {
+                    self.memory.write(ed, inst);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What the load gives, if an earlier store or load says.
+    fn known(
+        &mut self,
+        ed: &mut Editor,
+        load: Inst,
+        order: Endianness,
+        ext: Extension,
+        access: Access,
+    ) -> Option<Value> {
+        let version = match self.memory.source(ed, access) {
+            Source::Store(_, store) if let Some(value) = forward(ed, store, load) => {
+                return Some(value);
+            }
+            _ if access.flags.readonly() => FOREVER,
+            Source::Store(version, _) | Source::Version(version) => version,
+        };
+        let latest = self.loads.entry(Read::new(version, access, ed.ty(load), order, ext));
+        let latest = latest.or_insert(load);
+        if *latest != load && ed.is_within_reach(*latest, load) {
+            ed.fired("fold_repeated_load", load);
+            return Some(*latest);
+        }
+        *latest = load;
+        None
+    }
+
+    /// Whether the store would write what is there.
+    fn holds_already(&self, ed: &Editor, order: Endianness, x: Value, access: Access) -> bool {
+        let version = match self.memory.source(ed, access) {
+            Source::Store(version, store) => match ed.node(store) {
+                Node::Store { order: its_order, x: its, access: other } => {
+                    let is_same = (its_order, ed.resolve(its)) == (order, x);
+                    if is_same && has_same_bytes(ed, access, other) && access.ty == other.ty {
+                        return true;
+                    }
+                    version
+                }
+                _ => version,
+            },
+            Source::Version(version) => version,
+        };
+        // Bytes that could be read may still fault when they are written.
+        access.flags.notrap()
+            && matches!(ed.node(x), Node::Load { ext, .. }
+                if self.loads.get(&Read::new(version, access, ed.ty(x), order, ext)) == Some(&x))
+    }
+
+    /// A store that may trap shows memory as it is, and so makes none dead.
+    fn overwrite(&mut self, ed: &mut Editor, store: Inst, access: Access) {
+        if !access.flags.notrap() {
+            return self.unseen.clear();
+        }
+        let end = |access: Access| i64::from(access.offset) + i64::from(access.ty.bytes());
+        self.unseen.retain(|&mut earlier| {
+            let old = access_of(ed, earlier);
+            let is_covered = ed.resolve(old.addr) == access.addr
+                && access.offset <= old.offset
+                && end(old) <= end(access);
+            if is_covered {
+                ed.fired("fold_dead_store", earlier);
+                ed.remove(earlier);
+            }
+            !is_covered
+        });
+        if self.unseen.len() == MAX_UNSEEN {
+            self.unseen.remove(0);
+        }
+        self.unseen.push(store);
+    }
+}
+
+fn access_of(ed: &Editor, store: Inst) -> Access {
+    ed.node(store).access().expect("it is a store")
+}
+
+fn has_same_bytes(ed: &Editor, a: Access, b: Access) -> bool {
+    let bytes = |access: Access| (ed.resolve(access.addr), access.offset, access.ty.bytes());
+    bytes(a) == bytes(b)
+}
+
+/// What the load gives, if it reads just the bytes that the store wrote.
+fn forward(ed: &mut Editor, store: Inst, load: Inst) -> Option<Value> {
+    let (Node::Store { order: written_as, x, access: written }, Node::Load { order, ext, access }) =
+        (ed.node(store), ed.node(load))
+    else {
+        return None;
+    };
+    let is_cast = written.ty != access.ty;
+    if !has_same_bytes(ed, written, access)
+        || order != written_as
+        || is_cast && order == Endianness::Big
+        || !ed.is_within_reach(store, load)
+    {
+        return None;
+    }
+    ed.fired("fold_load_of_stored", load);
+    ed.subject = None;
+    let mut value = ed.resize(load, Extension::None, written.ty, x);
+    if is_cast {
+        value = ed.unary(load, Opcode::Bitcast, access.ty, value);
+    }
+    Some(ed.resize(load, ext, ed.ty(load), value))
+}

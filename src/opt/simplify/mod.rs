@@ -1,0 +1,131 @@
+//! What needs more than one instruction in view, but no facts: parameters that always get one value,
+//! branches on constants, loads and stores that change nothing, and work that a loop repeats.
+//!
+//! One walk in order does it all. Whatever it replaces, the users of that come later, and are folded
+//! and numbered again when the walk finds an alias among their operands.
+
+mod memory;
+mod params;
+
+use super::Editor;
+use crate::ir::{Block, Inst, Marks, Node, Opcode, Set};
+use memory::Accesses;
+
+/// How often the walk is repeated because branches went, which may decide parameters and so more
+/// branches.
+const MAX_ROUNDS: usize = 3;
+
+pub(crate) fn simplify(ed: &mut Editor) {
+    for _ in 0..MAX_ROUNDS {
+        params::forward(ed);
+        let accesses = Accesses::new(ed);
+        let mut walk = Walk { accesses, unreached: Set::default(), has_cut: false };
+        for &block in ed.flow.clone().blocks() {
+            walk.block(ed, block);
+        }
+        if !walk.has_cut {
+            return;
+        }
+        ed.reanalyze();
+    }
+}
+
+/// Forgets the hints, and does the folding that they held back.
+pub(crate) fn expire_hints(ed: &mut Editor) {
+    if !std::mem::take(&mut ed.has_hints) {
+        return;
+    }
+    for &block in ed.flow.clone().blocks() {
+        ed.for_insts(block, |ed, inst| {
+            let marks = ed.marks(inst);
+            ed.set_marks(inst, marks.without(Marks::HINTS));
+            if ed.resolve_operands(inst) || marks.has_any(Marks::HINTS) {
+                ed.revisit(inst);
+            }
+        });
+    }
+}
+
+struct Walk {
+    accesses: Accesses,
+    unreached: Set<Block>,
+    /// Whether an edge has been removed. That leaves what the flow says of dominance true.
+    has_cut: bool,
+}
+
+impl Walk {
+    fn block(&mut self, ed: &mut Editor, block: Block) {
+        if self.has_cut && self.is_cut_off(ed, block) {
+            self.unreached.insert(block);
+            return ed.take_edges(block).into_iter().for_each(|edge| ed.drop_edge(edge));
+        }
+        params::forward_at_join(ed, block);
+        self.accesses.enter(ed, block);
+        let may_hoist = ed.settings.hoists && ed.flow.order.depth(block) > 0 && !ed.is_cold(block);
+        ed.for_insts(block, |ed, inst| self.inst(ed, inst, may_hoist));
+        self.accesses.leave(block);
+    }
+
+    fn is_cut_off(&self, ed: &Editor, block: Block) -> bool {
+        let Some(parent) = ed.flow.dominators.parent(block) else { return false };
+        let mut sources = ed.incoming(block).iter().map(|&edge| ed.source(edge));
+        self.unreached.contains(parent) || sources.all(|from| ed.flow.dominates(block, from))
+    }
+
+    fn inst(&mut self, ed: &mut Editor, inst: Inst, may_hoist: bool) {
+        if ed.is_dead(inst) {
+            ed.log.because(crate::report::UNUSED);
+            return ed.remove(inst);
+        }
+        let is_stale = ed.resolve_operands(inst);
+        if ed.is_pure(inst) {
+            // A load is worth another look, as a twin may have been hoisted in the meantime.
+            if may_hoist && hoist(ed, inst) || is_stale || ed.opcode(inst) == Opcode::Load {
+                ed.revisit(inst);
+            }
+            return;
+        }
+        if is_stale {
+            ed.revisit(inst);
+        }
+        if ed.is_live(inst) {
+            self.has_cut |= super::branches::follow_constant(ed, inst);
+        }
+        if ed.is_live(inst) && ed.settings.follows_memory {
+            self.accesses.pass(ed, inst);
+        }
+    }
+}
+
+/// Moves a pure instruction out of the loops that do not change it, and says whether it did. A cheap
+/// one moves only with a user: by itself it might not earn its register.
+fn hoist(ed: &mut Editor, inst: Inst) -> bool {
+    let is_free = |ed: &Editor, inst| !ed.marks(inst).has_any(Marks::HINTS);
+    if ed.is_cheap(inst) || !is_free(ed, inst) {
+        return false;
+    }
+    let goes_along = |ed: &Editor, x| ed.is_cheap(x) && is_free(ed, x);
+    let operands = ed.args(inst);
+    let mut inputs = operands.clone();
+    for input in inputs.iter_mut().filter(|input| goes_along(ed, **input)) {
+        *input = ed.args(*input)[0];
+    }
+    let at = match (ed.node(inst), ed.flow.order.before_loop(ed.block_of(inst))) {
+        // Nothing would stop it, and it would hold a register throughout the function.
+        (Node::Vconst { .. } | Node::Symbol { .. }, Some(before)) => ed.terminator(before),
+        _ => ed.hoisted(inst, &inputs),
+    };
+    if at == inst {
+        return false;
+    }
+    for operand in operands {
+        if !ed.flow.dominates(ed.block_of(operand), ed.block_of(at)) {
+            ed.move_before(operand, at);
+            ed.mark(operand, Marks::SHARED);
+            ed.revisit(operand);
+        }
+    }
+    ed.move_before(inst, at);
+    ed.resolve_operands(inst);
+    true
+}

@@ -1,0 +1,88 @@
+//! What can be improved only once registers are physical.
+
+use super::X64;
+use super::abi::XMMS;
+use super::inst::{FloatOp, Inst, Operand, ScanOp};
+use crate::mir::{self, Code, Memory, Op, Reg, Size, Touched, live_at_exits};
+
+/// Lets conversions take their upper lanes from a register that the function never writes. Only AVX
+/// can name one.
+pub(super) fn lend_idle_register(code: &mut Code<X64>) {
+    let unwritten = XMMS.into_iter().filter(|&reg| !code.written.contains(reg)).last();
+    for inst in code.blocks.iter_mut().flat_map(|block| &mut block.insts) {
+        if let Op::Target(Inst::FromInt { idle, .. }) = &mut inst.op {
+            *idle = unwritten.map(Reg::physical);
+        }
+    }
+}
+
+/// Many Intel processors wait for the old value of a bit count's result, which in a loop chains
+/// each trip to the last. They know that a cleared register waits for nothing. Clearing changes the
+/// flags, as the count will anyway.
+pub(super) fn clear_before_counts(code: &mut Code<X64>) {
+    use ScanOp::{Lzcnt, Popcnt, Tzcnt};
+    let waiting = |op: &mut Op<X64>| match *op {
+        Op::Target(Inst::Scan { op: Lzcnt | Tzcnt | Popcnt, dst, .. }) => {
+            Some(dst).filter(|&dst| !Touched::by(op).read.contains(dst))
+        }
+        _ => None,
+    };
+    for block in code.blocks.iter_mut().filter(|block| block.depth > 0 && !block.cold) {
+        if block.insts.iter_mut().any(|inst| waiting(&mut inst.op).is_some()) {
+            for mut inst in std::mem::take(&mut block.insts) {
+                let clear = waiting(&mut inst.op).map(|dst| Op::Constant { dst, value: 0 });
+                block.insts.extend(clear.map(|op| mir::Inst { op, origin: inst.origin }));
+                block.insts.push(inst);
+            }
+        }
+    }
+}
+
+/// Drops the reloads that nothing reads, and lets an instruction read a spill slot itself where it
+/// is the only reader of the reload before it.
+pub(super) fn fold_reloads(code: &mut Code<X64>) {
+    let at_exits = live_at_exits(&mut code.blocks);
+    let mut kept = Vec::new();
+    for (block, mut live) in code.blocks.iter_mut().zip(at_exits) {
+        while let Some(mut inst) = block.insts.pop() {
+            if inst.op.as_reload().is_some_and(|(dst, _)| !live.contains(dst)) {
+                continue;
+            }
+            if let Op::Target(user) = inst.op
+                && let Some((reg, slot)) = block.insts.last().and_then(|inst| inst.op.as_reload())
+                && let Some(folded) = reading_slot(user, reg, slot)
+            {
+                let mut folded = Op::Target(folded);
+                if !live.before(Touched::by(&mut folded)).contains(reg) {
+                    inst.op = folded;
+                }
+            }
+            live = live.before(Touched::by(&mut inst.op));
+            kept.push(inst);
+        }
+        block.insts.extend(kept.drain(..).rev());
+    }
+}
+
+/// The instruction with the low bytes of the slot in place of an operand `reg`.
+fn reading_slot(mut inst: Inst, reg: Reg, slot: Memory) -> Option<Inst> {
+    use FloatOp::{Add, Div, Max, Min, Mul, Sub};
+    let (operand, size) = match &mut inst {
+        Inst::Cmp { size, a, b: Operand::Reg(_) | Operand::Imm(_) } if *a == Operand::Reg(reg) => {
+            (a, *size)
+        }
+        Inst::Cmp { size, a: Operand::Reg(_), b: src }
+        | Inst::Alu { size, b: src, .. }
+        | Inst::Mul { size, b: src, .. }
+        | Inst::MulImm { size, src, .. }
+        | Inst::AndNot { size, src, .. }
+        | Inst::ShiftX { size, src, .. }
+        | Inst::Float { op: Add | Sub | Mul | Div | Min | Max, size, b: src, .. }
+        | Inst::Fma { size, c: src, .. }
+        | Inst::FloatCmp { size, b: src, .. } => (src, *size),
+        Inst::Vector(inst) if slot.size == Size::S128 => (inst.memory_place()?, slot.size),
+        _ => return None,
+    };
+    let was = std::mem::replace(operand, Operand::Mem(Memory { size, ..slot }));
+    (was == Operand::Reg(reg)).then_some(inst)
+}
