@@ -258,6 +258,20 @@ impl Function {
         self.link(inst, at);
     }
 
+    /// Makes these the instructions of the block, in this order. One that it had and that is not
+    /// among them must be given to another block, and none be inserted or removed until then.
+    pub fn reorder(&mut self, block: Block, insts: &[Inst]) {
+        let (mut previous, mut rank) = (None, 0);
+        for (position, &inst) in insts.iter().enumerate() {
+            let (standing, next) =
+                (&mut self.standings[inst.index()], insts.get(position + 1).copied());
+            rank = if next.is_some() { rank + STRIDE } else { u32::MAX };
+            *standing = Standing { block, previous, next, rank, ..*standing };
+            previous = Some(inst);
+        }
+        self.blocks[block.index()].first = insts.first().copied();
+    }
+
     /// Gives the uses of `old` to `new`, and removes the instruction that defined it, even one that
     /// has an effect.
     pub fn replace(&mut self, old: Value, new: Value) {

@@ -1,111 +1,148 @@
 //! Moves each pure instruction down to where it is first needed, which may be a path that seldom
 //! runs, or past the end of a loop. It never moves into a loop.
 //!
+//! A walk backwards chooses the blocks. A walk forwards then orders each: the other instructions
+//! stay as they stand, and the operands of each are computed just before it, left to right.
+//!
 //! A cheap instruction that serves other blocks in place of their own copies gives those back, so
 //! that its result need not be kept.
 
 use smallvec::SmallVec;
 
 use super::Editor;
-use crate::ir::{Block, Entity, Inst, Marks, Node, Table, Value};
+use crate::ir::{Block, Inst, Marks, Node, Table, Value};
 
-/// How many loops an instruction may stop short of. With more in the way, it stays where it is.
+/// How many loops an instruction may stop short of. With more in the way, it stays in its block.
 const MAX_LOOPS: usize = 8;
 
 pub(crate) fn place(ed: &mut Editor) {
-    let originals = ed.num_values();
-    let mut placer = Placer { spots: Table::new(originals), copies: Table::default(), originals };
-    for &block in ed.flow.clone().blocks().iter().rev() {
+    let flow = ed.flow.clone();
+    let (plans, arrivals) = (Table::new(ed.num_values()), Table::new(ed.num_blocks()));
+    let mut placer = Placer { plans, arrivals, order: Vec::new(), stack: Vec::new() };
+    for &block in flow.blocks().iter().rev() {
         let mut next = Some(ed.terminator(block));
         while let Some(inst) = next {
-            // Any copies that are put directly before it need no visit.
+            // Any copies that are put directly before it have their blocks already.
             next = ed.previous_inst(inst);
             if ed.is_live(inst) {
-                placer.visit(ed, inst);
+                placer.choose_block(ed, inst);
             }
         }
     }
+    for &block in flow.blocks() {
+        placer.order_block(ed, block);
+    }
 }
 
-/// Instructions that do not move are *anchors*, and each that does joins the run before one.
 struct Placer {
-    /// For a value whose definition is yet to be visited, the last anchor that comes before all its
-    /// uses. For an anchor that has been, the first of its run.
-    spots: Table<Value, Option<Inst>>,
-    /// The latest copy of each value.
-    copies: Table<Value, Option<Inst>>,
-    /// How many values there were before any copy.
-    originals: usize,
+    plans: Table<Value, Plan>,
+    /// The first of the pure instructions that go to each block.
+    arrivals: Table<Block, Option<Inst>>,
+    /// The current block so far.
+    order: Vec<Inst>,
+    /// The instructions that are yet to join it, and whether their operands have.
+    stack: Vec<(Inst, bool)>,
+}
+
+/// What is to become of a pure instruction.
+#[derive(Clone, Copy, Default)]
+struct Plan {
+    /// The nearest block that dominates its uses so far, and then the one that it goes to. None
+    /// again once it stands there.
+    block: Option<Block>,
+    /// Whether any use is in another block than that.
+    is_needed_later: bool,
+    /// The next that goes to the same block.
+    next: Option<Inst>,
+    /// Its latest copy.
+    copy: Option<Inst>,
 }
 
 impl Placer {
-    fn visit(&mut self, ed: &mut Editor, inst: Inst) {
-        let wanted = self.spots[inst];
-        let anchor = wanted.and_then(|anchor| outside_loops(ed, ed.block_of(inst), anchor));
-        let anchor = anchor.unwrap_or(inst);
-        if let Some(first) = self.spots[anchor].replace(inst).filter(|_| anchor != inst)
-            && ed.next_inst(inst) != Some(first)
-        {
-            // The copies that the first of the run needs may need this in turn.
-            let is_copy = |it: &Inst| it.index() >= self.originals;
-            let before =
-                std::iter::successors(Some(first), |&it| ed.previous_inst(it).filter(is_copy));
-            let start = before.last().unwrap_or(first);
-            ed.move_before(inst, start);
+    fn choose_block(&mut self, ed: &mut Editor, inst: Inst) {
+        let mut block = ed.block_of(inst);
+        if ed.is_pure(inst) {
+            let wanted = self.plans[inst].block;
+            block = wanted.and_then(|wanted| outside_loops(ed, block, wanted)).unwrap_or(block);
+            self.plans[inst].is_needed_later |= wanted != Some(block);
+            self.send(inst, block);
         }
-        let (block, mut position) = (ed.block_of(anchor), 0);
-        let mut distant = SmallVec::<[(usize, Value); 2]>::new();
-        ed.for_args(inst, |value| {
-            match is_repeated(ed, value, block) {
-                true => distant.push((position, value)),
-                false => self.need(ed, value, anchor),
-            }
-            position += 1;
+        let (mut repeated, mut positions) = (SmallVec::<[(usize, Value); 2]>::new(), 0..);
+        ed.for_args(inst, |value| match positions.next() {
+            Some(position) if is_repeated(ed, value, block) => repeated.push((position, value)),
+            _ => self.need(ed, value, block),
         });
-        if anchor == inst && ed.next_inst(inst).is_none() {
-            for &edge in ed.edges(block) {
-                ed.arguments(edge).for_each(|value| self.need(ed, value, anchor));
-            }
+        for &edge in if ed.next_inst(inst).is_none() { ed.edges(block) } else { &[] } {
+            ed.arguments(edge).for_each(|value| self.need(ed, value, block));
         }
-        for (position, value) in distant {
-            let copy = self.copy(ed, value, inst, anchor);
+        for (position, value) in repeated {
+            let known = self.plans[value].copy.filter(|&it| self.plans[it].block == Some(block));
+            let copy = known.unwrap_or_else(|| {
+                let copy = ed.func.insert(inst, ed.ty(value), ed.node(value));
+                ed.for_args(copy, |operand| self.need(ed, operand, block));
+                self.send(copy, block);
+                copy
+            });
+            self.plans[value].copy = Some(copy);
             ed.set_operand(inst, position, copy);
         }
     }
 
-    #[inline]
-    fn need(&mut self, ed: &Editor, value: Value, anchor: Inst) {
-        if !ed.is_pure(value) || ed.is_interned(value) {
-            return;
-        }
-        let spot = &mut self.spots[value];
-        let Some(other) = *spot else { return *spot = Some(anchor) };
-        let (here, there) = (ed.block_of(anchor), ed.block_of(other));
-        *spot = Some(match ed.flow.dominators.common(here, there) {
-            _ if here == there && ed.precedes(other, anchor) => other,
-            common if common == here => anchor,
-            common if common == there => other,
-            common => ed.terminator(common),
-        });
+    fn send(&mut self, inst: Inst, block: Block) {
+        let plan = &mut self.plans[inst];
+        (plan.block, plan.next) = (Some(block), self.arrivals[block].replace(inst));
     }
 
-    /// A copy of the instruction before `user`. It joins no run, so that it can move up again.
-    fn copy(&mut self, ed: &mut Editor, inst: Inst, user: Inst, anchor: Inst) -> Value {
-        let copy = match self.copies[inst].filter(|&it| ed.block_of(it) == ed.block_of(user)) {
-            Some(copy) if ed.precedes(copy, user) => return copy,
-            Some(copy) => {
-                ed.move_before(copy, user);
-                copy
+    #[inline]
+    fn need(&mut self, ed: &Editor, value: Value, block: Block) {
+        if ed.is_pure(value) && !ed.is_interned(value) {
+            let plan = &mut self.plans[value];
+            let other = plan.block.unwrap_or(block);
+            plan.is_needed_later |= other != block;
+            plan.block = Some(ed.flow.dominators.common(block, other));
+        }
+    }
+
+    fn order_block(&mut self, ed: &mut Editor, block: Block) {
+        let end = ed.terminator(block);
+        for inst in ed.insts(block).filter(|&inst| inst != end && !ed.is_pure(inst)) {
+            self.append(ed, block, inst);
+        }
+        // What later blocks need goes before what only the terminator does.
+        let mut next = self.arrivals[block];
+        while let Some(inst) = next {
+            next = self.plans[inst].next;
+            if self.plans[inst].is_needed_later && self.plans[inst].block.is_some() {
+                self.append(ed, block, inst);
             }
-            None => ed.func.insert(user, ed.ty(inst), ed.node(inst)),
-        };
-        self.copies[inst] = Some(copy);
-        ed.for_args(copy, |value| self.need(ed, value, anchor));
-        copy
+        }
+        self.append(ed, block, end);
+        ed.reorder(block, &self.order);
+        self.order.clear();
+    }
+
+    /// Appends the instruction, after those of the block that it needs.
+    fn append(&mut self, ed: &Editor, block: Block, inst: Inst) {
+        self.stack.push((inst, false));
+        while let Some((next, is_ready)) = self.stack.pop() {
+            if is_ready {
+                self.order.push(next);
+            } else if self.plans[next].block.take().is_some() || next == inst {
+                self.stack.push((next, true));
+                let start = self.stack.len();
+                ed.for_operands(next, |value| {
+                    if self.plans[value].block == Some(block) {
+                        self.stack.push((value, false));
+                    }
+                });
+                self.stack[start..].reverse();
+            }
+        }
     }
 }
 
 /// Whether the block is to compute the value itself.
+#[inline]
 fn is_repeated(ed: &Editor, value: Value, block: Block) -> bool {
     let is_address = || matches!(ed.node(value), Node::StackAddr { .. });
     ed.marks(value).has_any(Marks::SHARED)
@@ -114,15 +151,14 @@ fn is_repeated(ed: &Editor, value: Value, block: Block) -> bool {
         && ed.labels_of(value).is_empty()
 }
 
-/// The anchor, or else the last place before the loops around it that `home` is not in.
-fn outside_loops(ed: &Editor, home: Block, mut anchor: Inst) -> Option<Inst> {
-    let flow = &*ed.flow;
+/// The block, or else the last before the loops around it that `home` is not in.
+fn outside_loops(ed: &Editor, home: Block, mut block: Block) -> Option<Block> {
     for _ in 0..MAX_LOOPS {
-        match flow.order.innermost(ed.block_of(anchor)) {
-            Some(lp) if !flow.order.contains(lp, home) => {
-                anchor = ed.terminator(flow.dominators.parent(lp.header)?);
+        match ed.flow.order.innermost(block) {
+            Some(lp) if !ed.flow.order.contains(lp, home) => {
+                block = ed.flow.dominators.parent(lp.header)?;
             }
-            _ => return Some(anchor),
+            _ => return Some(block),
         }
     }
     None

@@ -82,12 +82,10 @@ impl Scheduler {
         }
         if !self.keyed.is_sorted() {
             self.keyed.sort_unstable();
-            for pair in self.keyed.windows(2).rev() {
-                let (((slot, index), inst), (_, following)) = (pair[0], pair[1]);
-                if slot != index {
-                    ed.move_before(inst, following);
-                }
-            }
+            ed.reorder(
+                block,
+                &SmallVec::<[Inst; 32]>::from_iter(self.keyed.iter().map(|&(_, inst)| inst)),
+            );
         }
     }
 
