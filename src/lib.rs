@@ -10,7 +10,7 @@
 //!
 //! Both return the [`Compiled`] code with a [`Report`]. A function that extfold does not support
 //! is compiled by stock Cranelift, whole, and the report says why. A [`Backend`] offers the same
-//! two calls with [`Options`], and keeps its buffers from one function to the next.
+//! two calls with [`Options`]. The free functions keep one for each thread. None changes `ctx.func`.
 //!
 //! Set Cranelift's `opt_level` to `speed`, as most folds need it. This is a whole program:
 //!

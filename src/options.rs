@@ -17,6 +17,7 @@ pub struct Options {
     pub(crate) explain: bool,
     pub(crate) stress: bool,
     pub(crate) timed: bool,
+    pub(crate) verify: bool,
     /// Sets of passes, which `pipeline.rs` fills and reads.
     pub(crate) disabled: u64,
     pub(crate) printed: u64,
@@ -55,6 +56,15 @@ impl Options {
     #[must_use]
     pub fn stress(mut self, stress: bool) -> Self {
         self.stress = stress;
+        self
+    }
+
+    /// Verifies the IR after each pass, as `regalloc_checker` does, without the cost of that checker.
+    /// It is for the tests, and no part of the stable API.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn verify(mut self, verify: bool) -> Self {
+        self.verify = verify;
         self
     }
 }

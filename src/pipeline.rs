@@ -164,11 +164,11 @@ pub(crate) fn run<T: Select + Encode>(
     let is_quick = settings.opt_level == OptLevel::None;
     ed.log.lap("import");
     verify(&ed, "import")?;
-    for &pass in if is_quick { &[] } else { ON_IR } {
-        if pass == Pass::Params {
+    for &pass in ON_IR {
+        if pass == Pass::Params && !is_quick {
             ed.find_defences();
         }
-        if options.runs(pass) {
+        if options.runs(pass) && !is_quick {
             ed.log.begin_stage(pass.name());
             optimize(pass, &mut ed);
             ed.log.lap(pass.name());

@@ -157,7 +157,7 @@ fn stacked(inner: &Case, outer: &Case) -> Case {
 
 fn by_extfold(case: &Case, isa: &dyn TargetIsa) -> CompiledCode {
     let mut ctx = Context::for_function(case.func.clone());
-    Backend::new(Options::new().strict(true)).compile(&mut ctx, isa).unwrap().code
+    Backend::new(Options::new().strict(true).verify(true)).compile(&mut ctx, isa).unwrap().code
 }
 
 fn by_stock(case: &Case, isa: &dyn TargetIsa) -> CompiledCode {

@@ -18,6 +18,7 @@ use crate::isel::Select;
 use crate::opt::Numbering;
 use crate::pipeline::{self, Output};
 use crate::report::Log;
+use crate::settings::OptLevel;
 use crate::target::{AArch64, X64};
 use crate::{Options, Pass};
 
@@ -170,7 +171,8 @@ impl Backend {
         let settings = settings::read(isa, options);
         let (target, no_hints) = (T::new(&settings), Hints::new());
         let convention = |call_conv| target.convention(call_conv);
-        let hints = if options.runs(Pass::Hints) { hints } else { &no_hints };
+        let takes_hints = options.runs(Pass::Hints) && settings.opt_level != OptLevel::None;
+        let hints = if takes_hints { hints } else { &no_hints };
 
         let output = import(
             source,

@@ -20,7 +20,7 @@ pub(super) fn read(isa: &dyn TargetIsa, options: &Options) -> Settings {
             settings::OptLevel::SpeedAndSize => OptLevel::SpeedAndSize,
         },
         stress: options.stress,
-        verifies: flags.regalloc_checker(),
+        verifies: options.verify || flags.regalloc_checker(),
 
         hoists: flags.enable_licm(),
         follows_memory: flags.enable_alias_analysis(),

@@ -17,6 +17,10 @@ macro_rules! conditions {
         }
 
         impl $name {
+            #[cfg(test)]
+            #[allow(dead_code, reason = "not every kind of condition has a test that needs it")]
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
             fn of(outcomes: u8) -> Self {
                 match outcomes {
                     $(_ if outcomes == Self::$variant as u8 => Self::$variant,)*

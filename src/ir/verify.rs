@@ -125,3 +125,102 @@ impl Function {
         require(fits && addresses, "its types do not fit")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::{Edge, Origin};
+
+    /// ```text
+    /// block0(x: i32): sum = iadd x, x; square = imul sum, sum; brif x, block1, block2(square)
+    /// block1:         negated = ineg x; jump block2(negated)
+    /// block2(result: i32): return
+    /// ```
+    struct Sample {
+        func: Function,
+        blocks: [Block; 3],
+        x: Value,
+        sum: Value,
+        square: Value,
+        negated: Value,
+        shortcut: Edge,
+    }
+
+    fn sample() -> Sample {
+        let (mut func, origin) = (Function::default(), Origin::new(0));
+        let blocks @ [entry, side, join] = [(); 3].map(|()| func.add_block(false));
+        let x = func.append_param(entry, I32);
+        func.append_param(join, I32);
+        let branch = func.set_terminator(entry, Node::Brif { x }, origin);
+        let jump = func.set_terminator(side, Node::Jump, origin);
+        let args = func.make_list([]);
+        func.set_terminator(join, Node::Return { args }, origin);
+        let sum = func.insert(branch, I32, Node::Binary { op: Opcode::Iadd, x, y: x });
+        let square = func.insert(branch, I32, Node::Binary { op: Opcode::Imul, x: sum, y: sum });
+        let negated = func.insert(jump, I32, Node::Unary { op: Opcode::Ineg, x });
+        func.add_edge(entry, side);
+        let (shortcut, detour) = (func.add_edge(entry, join), func.add_edge(side, join));
+        func.append_argument(shortcut, square);
+        func.append_argument(detour, negated);
+        Sample { func, blocks, x, sum, square, negated, shortcut }
+    }
+
+    fn verdict(change: impl FnOnce(&mut Sample)) -> Result<(), String> {
+        let mut it = sample();
+        change(&mut it);
+        it.func.verify(&it.blocks, |a, b| a == b || a == it.blocks[0])
+    }
+
+    #[track_caller]
+    fn refuses(fault: &str, change: impl FnOnce(&mut Sample)) {
+        let message = verdict(change).unwrap_err();
+        assert!(message.contains(fault), "{message}");
+    }
+
+    #[test]
+    fn a_sound_function_passes() {
+        assert_eq!(verdict(|_| {}), Ok(()));
+    }
+
+    #[test]
+    fn an_operand_must_be_defined_on_every_path() {
+        let fault = "an operand is not defined here";
+        refuses(fault, |it| it.func.move_before(it.square, it.sum));
+        refuses(fault, |it| it.func.set_argument(it.shortcut, 0, it.negated));
+        refuses(fault, |it| it.func.retire(it.x));
+    }
+
+    #[test]
+    fn types_must_fit() {
+        refuses("its types do not fit", |it| {
+            let wide = it.func.int(I64, 1);
+            it.func.set_operand(it.sum, 1, wide);
+        });
+        refuses("its types do not fit", |it| {
+            it.func.set_node(it.negated, Node::Unary { op: Opcode::Uextend, x: it.x });
+        });
+        refuses("its types do not fit", |it| {
+            let args = it.func.make_list([it.x]);
+            it.func.set_terminator(it.blocks[2], Node::Return { args }, Origin::new(0));
+        });
+    }
+
+    #[test]
+    fn edges_must_fit_both_their_ends() {
+        refuses("do not fit its terminator", |it| _ = it.func.add_edge(it.blocks[2], it.blocks[1]));
+        refuses("does not fit the parameters", |it| it.func.append_argument(it.shortcut, it.x));
+        refuses("linked wrongly", |it| it.func.edges[it.shortcut.index()].arrival ^= 1);
+    }
+
+    #[test]
+    fn the_books_must_be_right() {
+        refuses("are miscounted", |it| it.func.hold(it.sum));
+        refuses("the opcodes are miscounted", |it| it.func.counts.0[Opcode::Iadd as usize] += 1);
+        refuses("names another block", |it| it.func.define_in(it.sum, it.blocks[1]));
+        refuses("names another opcode", |it| it.func.standings[it.sum.index()].op = Opcode::Isub);
+        refuses("ranked wrongly", |it| it.func.standings[it.sum.index()].rank = u32::MAX);
+        refuses("just the last is to be a terminator", |it| {
+            _ = it.func.insert(it.sum, INVALID, Node::Jump)
+        });
+    }
+}

@@ -5,6 +5,8 @@ use std::error::Error as _;
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Opcode;
+use cranelift_module::{Module, default_libcall_names};
+use cranelift_object::{ObjectBuilder, ObjectModule};
 use extfold::Error;
 use extfold_harness::Arch::{self, Aarch64, X86_64};
 
@@ -93,6 +95,31 @@ fn strict_mode_names_the_instruction_and_leaves_the_function_alone() {
             assert_eq!(ctx.func.dfg.insts[fallback.inst.unwrap()].opcode(), opcode);
             assert_eq!(ctx.func, context(text).func);
             assert!(matches!(error.into(), CodegenError::Unsupported(_)));
+        }
+    }
+}
+
+/// Stock would fold the sum of zero, and on AArch64 the exchange is mended before stock gets it.
+#[test]
+fn the_function_is_left_as_it_was_given() {
+    let work = "v5 = iconst.i32 0\n v6 = iadd v0, v5\n v7 = atomic_cas v1, v6, v0\n v2 = load";
+    let falling_back = STACK_MAP.replace("v2 = load", work);
+    let our_own = falling_back.replace(", stack_map=[i32 @ ss0+0]", "");
+    for (text, falls_back) in [(our_own, false), (falling_back, true)] {
+        for (_, isa) in isas() {
+            let mut ctx = context(&text);
+            let compiled = extfold::compile(&mut ctx, &*isa).unwrap();
+            assert_eq!(compiled.report.fallback().is_some(), falls_back);
+            assert_eq!(ctx.func, context(&text).func);
+
+            let builder = ObjectBuilder::new(isa, "f", default_libcall_names()).unwrap();
+            let mut module = ObjectModule::new(builder);
+            let mut ctx = context(&text);
+            let id = module.declare_anonymous_function(&ctx.func.signature).unwrap();
+            module.declare_anonymous_function(&ctx.func.signature).unwrap();
+            let compiled = extfold::define_function(&mut module, id, &mut ctx).unwrap();
+            assert_eq!(compiled.report.fallback().is_some(), falls_back);
+            assert_eq!(ctx.func, context(&text).func);
         }
     }
 }

@@ -6,6 +6,7 @@ mod debugging;
 mod determinism;
 mod fallback;
 mod frames;
+mod listings;
 mod modules;
 mod objects;
 mod report;
@@ -26,7 +27,7 @@ fn context(text: &str) -> Context {
     Context::for_function(cranelift_reader::parse_functions(text).unwrap().remove(0))
 }
 
-/// Both architectures, with and without the optimizer.
+/// Both architectures, in the quick tier and in full.
 fn isas() -> impl Iterator<Item = (Arch, OwnedTargetIsa)> {
     Arch::ALL.into_iter().flat_map(|arch| {
         ["opt_level=none", "opt_level=speed"]

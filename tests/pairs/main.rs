@@ -124,9 +124,6 @@ impl<'a> Level<'a> {
             self.backend = strict();
         }
         let (ours, stock) = match (ours, stock) {
-            (Err(panic), Err(cause)) if panic == cause => {
-                return self.count("cases on which Cranelift's optimizer panics");
-            }
             (Err(panic), _) => return self.fault(case, panic),
             (Ok(_), Err(_)) => return self.count("cases that stock does not compile"),
             (Ok(ours), Ok(stock)) => (ours, stock),
@@ -199,7 +196,7 @@ impl<'a> Level<'a> {
 }
 
 fn strict() -> Backend {
-    Backend::new(Options::new().strict(true))
+    Backend::new(Options::new().strict(true).verify(true))
 }
 
 fn kind(func: &Function) -> &'static str {

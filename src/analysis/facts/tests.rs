@@ -212,7 +212,7 @@ fn what_cannot_wrap_does_not() {
 #[test]
 fn guards_joins_and_meets_keep_every_value() {
     for_all_pairs(|bits, x, y| {
-        let given: Vec<_> = IntCC::all().iter().map(|&cc| (cc, x.given(cc, y))).collect();
+        let given: Vec<_> = IntCC::ALL.iter().map(|&cc| (cc, x.given(cc, y))).collect();
         let (no_carry, join, meet) = (x.given_no_carry(y), x.join(y), x.meet(y));
         move |a, b| {
             let (unsigned, signed) = (a.cmp(&b), signed(bits, a).cmp(&signed(bits, b)));
@@ -226,7 +226,7 @@ fn guards_joins_and_meets_keep_every_value() {
                     IntCC::UnsignedGreaterThan => order.is_gt(),
                     _ => order.is_ge(),
                 };
-                assert!(!holds || allows(fact, a), "{a} {cc} {b}: {fact:?}");
+                assert!(!holds || allows(fact, a), "{a} {cc:?} {b}: {fact:?}");
             }
             assert!(a + b > mask(bits) || allows(no_carry, a));
             assert!(allows(join, a) && allows(join, b));

@@ -1,6 +1,6 @@
 //! Drops a cheap instruction that repeats one of shortly before.
 //!
-//! Cranelift's optimizer repeats `x + 4` in each block that reads it, to spare a register. Across a
+//! `place` repeats `x + 4` in the blocks that had their own, to spare a register. Across a
 //! few instructions that spares nothing, and keeps `x` alive beside its successor. Registers are in
 //! SSA form here, so an equal instruction gives the same bits.
 

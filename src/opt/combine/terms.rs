@@ -26,13 +26,6 @@ impl Combiner<'_, '_> {
         self.ed.can.extends_operands
     }
 
-    pub fn has_wide_twin(&mut self, x: Value) -> Option<()> {
-        let Node::Binary { op, y, .. } = self.ed.node(self.subject) else { return None };
-        let y = self.ed.func.int(self.value_type(x), self.ed.constant(y)?);
-        let twin = self.ed.lookup(self.value_type(x), Node::Binary { op, x, y })?;
-        (self.ed.is_live(twin) && self.ed.block_of(twin) == self.ed.block_of(self.at)).then_some(())
-    }
-
     pub fn same(&self, x: Value, y: Value) -> Option<()> {
         (self.ed.resolve(x) == self.ed.resolve(y)).then_some(())
     }

@@ -28,11 +28,17 @@ fn fallback() {
     run(true, &[]);
 }
 
-/// Cranelift's optimizer hides some of the shapes that our passes got wrong.
+/// `simplify` hides some of the shapes that later passes got wrong.
 #[test]
-fn regressions_without_the_optimizer() {
+fn regressions_without_simplify() {
     let mut command = Command::new(env!("CARGO_BIN_EXE_extfold"));
-    command.current_dir(FILETESTS).args(["test", "--strict", "--disable", "egraph", "regressions"]);
+    command.current_dir(FILETESTS).args([
+        "test",
+        "--strict",
+        "--disable",
+        "simplify",
+        "regressions",
+    ]);
     assert!(command.status().unwrap().success());
 }
 
@@ -47,7 +53,7 @@ fn run_folds(flags: &[&str]) {
 #[test]
 fn folds_under_stress() {
     run_folds(&["--stress"]);
-    run_folds(&["--stress", "--disable", "egraph"]);
+    run_folds(&["--stress", "--disable", "simplify"]);
 }
 
 #[test]

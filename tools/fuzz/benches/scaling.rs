@@ -7,10 +7,11 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{Context, timing};
+use extfold::{Backend, Options, Pass};
 use extfold_fuzz::large::Shape;
 use extfold_harness::Arch;
 
@@ -42,25 +43,20 @@ static ALLOCATOR: Counting = Counting;
 
 struct Cost {
     total: Duration,
-    /// What Cranelift's timers cover: its optimizer and analyses, and the register allocator.
-    timed: Duration,
+    /// The part that register allocation took, where that is known.
+    allocator: Duration,
     peak_bytes: usize,
 }
 
-fn measure(func: &Function, run: impl Fn(&mut Context)) -> Cost {
+fn measure(func: &Function, run: impl Fn(&mut Context) -> Duration) -> Cost {
     let once = |_| {
         let mut ctx = Context::for_function(func.clone());
         let before = LIVE.load(Relaxed);
         PEAK.store(before, Relaxed);
-        timing::take_current();
         let start = Instant::now();
-        run(&mut ctx);
+        let allocator = run(&mut ctx);
         let total = start.elapsed();
-        Cost {
-            total,
-            timed: timing::take_current().total(),
-            peak_bytes: PEAK.load(Relaxed) - before,
-        }
+        Cost { total, allocator, peak_bytes: PEAK.load(Relaxed) - before }
     };
     (0..ROUNDS).map(once).min_by_key(|cost| cost.total).expect("there are rounds")
 }
@@ -69,20 +65,22 @@ fn report(shape: Shape, isa: &dyn TargetIsa) {
     let usual = if shape.name == Shape::NESTED_LOOPS.name { 4 } else { 100 };
     for size in GROWTH.map(|factor| factor * usual) {
         let func = shape.function(size);
-        let ours = measure(&func, |ctx| _ = extfold::compile(ctx, isa).expect("it compiles"));
-        let optimizer = measure(&func, |ctx| {
-            ctx.optimize(isa, &mut ControlPlane::default()).expect("it is valid")
+        let ours = measure(&func, |ctx| {
+            let mut backend = Backend::new(Options::new().timed(true));
+            let report = backend.compile(ctx, isa).expect("it compiles").report;
+            let stages = report.times().iter().filter(|(stage, _)| *stage == Pass::Scan.name());
+            stages.map(|&(_, time)| time).sum()
         });
         let stock = measure(&func, |ctx| {
-            _ = ctx.compile(isa, &mut ControlPlane::default()).expect("it compiles")
+            ctx.compile(isa, &mut ControlPlane::default()).expect("it compiles");
+            Duration::ZERO
         });
         let each = |time: Duration| (time / size).as_nanos();
         println!(
-            "{:16}{size:7}{:10}{:11}{:10}{:8}{:10.2}{:10.2}",
+            "{:16}{size:7}{:10}{:10}{:8}{:10.2}{:10.2}",
             shape.name,
-            each(ours.total.saturating_sub(ours.timed)),
-            each(optimizer.total),
-            each(ours.timed.saturating_sub(optimizer.timed)),
+            each(ours.total.saturating_sub(ours.allocator)),
+            each(ours.allocator),
             ours.peak_bytes / size as usize,
             ours.total.div_duration_f64(stock.total),
             ours.peak_bytes as f64 / stock.peak_bytes as f64,
@@ -97,10 +95,10 @@ fn main() {
     let all_shapes = !Shape::ALL.iter().any(|shape| named(shape.name));
     for arch in Arch::ALL.into_iter().filter(|arch| all_targets || named(arch.name())) {
         let isa = arch.isa(&["opt_level=speed", "enable_verifier=false"]).expect("the flags exist");
-        println!("\n{arch:23}{:>31}{:>8}{:>20}", "nanoseconds in", "", "ratio to stock");
+        println!("\n{arch:23}{:>20}{:>8}{:>20}", "nanoseconds in", "", "ratio to stock");
         println!(
-            "{:>23}{:>10}{:>11}{:>10}{:>8}{:>10}{:>10}",
-            "size", "extfold", "optimizer", "allocator", "bytes", "time", "memory"
+            "{:>23}{:>10}{:>10}{:>8}{:>10}{:>10}",
+            "size", "extfold", "allocator", "bytes", "time", "memory"
         );
         for &shape in Shape::ALL.iter().filter(|shape| all_shapes || named(shape.name)) {
             report(shape, &*isa);

@@ -78,7 +78,7 @@ impl Settings {
             shared.push("enable_nan_canonicalization=true".into());
         }
 
-        // Cranelift's optimizer rewrites many shapes before our passes could meet them.
+        // `simplify` removes many shapes before later passes could meet them.
         let one_in = [u32::MAX, u32::MAX, 10, 3][rng.usize(..4)];
         let odds = |pass| if pass == Pass::Simplify { one_in.min(4) } else { one_in };
         let is_off = |pass: &Pass| (rng.u32(..odds(*pass)) == 0) | campaign.disabled.contains(pass);
@@ -98,7 +98,7 @@ impl Settings {
     }
 
     pub fn options(&self) -> Options {
-        let options = Options::new().stress(self.stress).explain(self.explain);
+        let options = Options::new().verify(true).stress(self.stress).explain(self.explain);
         self.disabled.iter().copied().fold(options, Options::disable)
     }
 }

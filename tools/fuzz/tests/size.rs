@@ -13,7 +13,7 @@ fn compile(
     isa: &dyn cranelift_codegen::isa::TargetIsa,
 ) -> Result<Compiled, Error> {
     let work = || {
-        Backend::new(Options::new().strict(true))
+        Backend::new(Options::new().strict(true).verify(true))
             .compile(&mut Context::for_function(func.clone()), isa)
     };
     std::thread::scope(|scope| {

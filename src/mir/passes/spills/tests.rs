@@ -6,7 +6,7 @@ use regalloc2::{PReg, PRegSet, RegClass};
 use super::tidy_spills;
 use crate::ir::CallConv;
 use crate::mir::{Area, Base, Block, Call, Callee, Code, Exit, Inst, Memory, Op, Reg, Size};
-use crate::target::aarch64::AArch64;
+use crate::target::AArch64;
 use fastrand::Rng;
 
 /// Calls clobber the first. Of a float in the others, they keep the low half.

@@ -19,7 +19,8 @@ use crate::compile::{self, Compiled, Compiler};
 use crate::source::{Definition, File, Source};
 use crate::target::Target;
 
-/// The flags that every test has, unless the command line says otherwise.
+/// The flags that every test has, unless the command line says otherwise. The second also runs our
+/// verifier after each pass.
 pub const CHECKS: [&str; 2] = ["enable_verifier=true", "regalloc_checker=true"];
 
 /// The function through which Cranelift's own tests reach Wasmtime's unwinder.
@@ -218,8 +219,8 @@ impl Tester<'_> {
             let id = program.add(&compiled.func, compiled.code);
             for (directive, expectation) in function.calls(line) {
                 let mut call = Call::new(id, expectation.args().to_vec());
-                if by_stock || compiled.report.fallback().is_some() {
-                    // This is stock's code, whose narrow AArch64 atomics compare whole registers.
+                if by_stock {
+                    // Stock's narrow AArch64 atomics compare whole registers.
                     call.upper_bits = 0;
                 }
                 calls.push(call);

@@ -108,9 +108,9 @@ fn passes_can_be_disabled_and_printed() {
     let folder = indexed(5, "v10 = ushr v1, v2\n v3 = iadd v10, v2", "sextend");
     on_x86(&folder, "compile").says("0x14(");
     on_x86(&folder, "compile --disable promote").exits(0).lacks("0x14(");
-    on_x86(&folder, "compile --print-after egraph").says("; %f after egraph\n").lacks("+20");
+    on_x86(&folder, "compile --print-after simplify").says("; %f after simplify\n").lacks("+20");
     on_x86(&folder, "compile --print-after promote").says("; %f after promote\n").says("+20");
-    on_x86(&folder, "compile --disable nothing").exits(2).says("the passes are hints, egraph");
+    on_x86(&folder, "compile --disable nothing").exits(2).says("the passes are simplify, params");
 }
 
 #[test]

@@ -57,7 +57,10 @@ impl Image {
         let mut ctx = Context::for_function(func);
         let code = match compiler {
             Compiler::Extfold => {
-                Backend::new(Options::new().strict(true)).compile(&mut ctx, isa).unwrap().code
+                Backend::new(Options::new().strict(true).verify(true))
+                    .compile(&mut ctx, isa)
+                    .unwrap()
+                    .code
             }
             Compiler::Stock => ctx.compile(isa, &mut ControlPlane::default()).unwrap().clone(),
         };
