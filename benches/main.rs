@@ -1,7 +1,9 @@
 //! Measures extfold and LLVM as ratios to stock Cranelift, on the kernels in `benches/kernels` and
-//! `benches/held-out`. `docs/testing.md` describes the arguments.
+//! `benches/held-out`, and compile time on five Wasm programs too. `docs/testing.md` describes
+//! the arguments.
 
 mod chart;
+mod compile;
 mod large;
 mod llvm;
 mod measure;
@@ -18,12 +20,15 @@ use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
 use extfold::{Options, Pass};
 use extfold_harness::{Arch, configure};
 
+use compile::{Bench, MODES, Report, Unit};
 use llvm::Clang;
 use measure::Figures;
 use table::{Group, Row, Table};
 
 /// Each set of kernels has a folder and a mean of its own.
 const FOLDERS: [&str; 2] = ["kernels", "held-out"];
+/// What `integrations/wasmtime/run dump` writes as CLIF.
+const PROGRAMS: [&str; 5] = ["bzip2", "lua", "lz4", "sqlite", "zstd"];
 
 /// A function, and the target to compile it for.
 struct Subject {
@@ -34,20 +39,27 @@ struct Subject {
     llvm: Option<CompiledCode>,
 }
 
-struct Part {
-    name: &'static str,
-    unit: &'static str,
-    measure: fn(&Subject) -> Result<Figures>,
-}
-
-impl Part {
-    fn row(&self, subject: &Subject) -> Result<Row> {
-        let figures = (self.measure)(subject).context(subject.name.clone())?;
-        let row = Row { name: subject.name.clone(), figures };
+impl Subject {
+    fn row(&self, measure: fn(&Self) -> Result<Figures>) -> Result<Row> {
+        let row =
+            Row { name: self.name.clone(), figures: measure(self).context(self.name.clone())? };
         println!("{row}");
         Ok(row)
     }
 
+    fn unit(&self) -> Unit {
+        Unit { name: self.name.clone(), funcs: vec![self.func.clone()], isa: self.isa.clone() }
+    }
+}
+
+struct Part {
+    name: &'static str,
+    unit: &'static str,
+    /// Compile time has tables of its own.
+    measure: Option<fn(&Subject) -> Result<Figures>>,
+}
+
+impl Part {
     /// Whether it runs the code. Such parts are charted, and only kernels can be run.
     fn runs(&self) -> bool {
         matches!(self.name, "executed" | "time")
@@ -55,10 +67,10 @@ impl Part {
 }
 
 const PARTS: [Part; 4] = [
-    Part { name: "bytes", unit: "code bytes", measure: measure::bytes },
-    Part { name: "executed", unit: "executed instructions", measure: measure::executed },
-    Part { name: "time", unit: "run time in microseconds", measure: measure::run_time },
-    Part { name: "compile", unit: "compile time in microseconds", measure: measure::compile_time },
+    Part { name: "bytes", unit: "code bytes", measure: Some(measure::bytes) },
+    Part { name: "executed", unit: "executed instructions", measure: Some(measure::executed) },
+    Part { name: "time", unit: "run time in microseconds", measure: Some(measure::run_time) },
+    Part { name: "compile", unit: "compile time", measure: None },
 ];
 
 #[derive(Default)]
@@ -67,6 +79,7 @@ struct Args {
     spectre: Option<bool>,
     chart: Option<PathBuf>,
     disabled: Vec<Pass>,
+    report: Report,
 }
 
 impl Args {
@@ -83,8 +96,14 @@ impl Args {
                         args.disabled.push(pass.parse().map_err(anyhow::Error::msg)?);
                     }
                 }
+                Some((name @ ("--repeat" | "--repeat-stock"), times)) => {
+                    let times = times.parse().with_context(|| format!("bad count in `{arg}`"))?;
+                    args.report = Report::Repeat { times, is_stock: name == "--repeat-stock" };
+                }
+                None if arg == "--stages" => args.report = Report::Stages,
                 _ if arg.starts_with('-') => bail!(
-                    "bad option `{arg}`: expected --spectre=on|off, --disable=PASSES or --chart=PATH"
+                    "bad option `{arg}`: expected --spectre=on|off, --disable=PASSES, --chart=PATH, \
+                     --stages, --repeat=N or --repeat-stock=N"
                 ),
                 _ => args.words.push(arg),
             }
@@ -94,10 +113,12 @@ impl Args {
 }
 
 fn main() -> Result<()> {
-    let Args { mut words, spectre, chart, disabled } = Args::parse()?;
-    let options = disabled.into_iter().fold(Options::new().strict(true), Options::disable);
+    let Args { mut words, spectre, chart, disabled, report } = Args::parse()?;
+    let options = disabled.iter().copied().fold(Options::new().strict(true), Options::disable);
     let parts = select(&mut words, PARTS.iter(), |part| part.name);
     let arches = select(&mut words, Arch::ALL.into_iter(), |arch| arch.name());
+    let modes = select(&mut words, MODES.into_iter(), |mode| mode.name);
+    let bench = Bench { modes, disabled, report };
     let named = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
 
     let forced = spectre.map(|on| format!("enable_heap_access_spectre_mitigation={on}"));
@@ -131,9 +152,23 @@ fn main() -> Result<()> {
             }
         }
         sets.retain(|(_, kernels)| !kernels.is_empty());
-        ensure!(!sets.is_empty() || large.is_some(), "nothing is named {words:?}");
+        let programs =
+            Vec::from_iter(PROGRAMS.into_iter().filter(|it| named("programs") || named(it)));
+        let is_any = !sets.is_empty() || large.is_some() || !programs.is_empty();
+        ensure!(is_any, "nothing is named {words:?}");
 
         for part in &parts {
+            let Some(measure) = part.measure else {
+                let mut sets = Vec::from_iter(sets.iter().map(|(name, kernels)| {
+                    (*name, Vec::from_iter(kernels.iter().map(Subject::unit)))
+                }));
+                sets.push(("large", Vec::from_iter(large.iter().map(Subject::unit))));
+                sets.push(("programs", dumps(&programs, arch)?));
+                for (name, units) in sets.iter().filter(|(_, units)| !units.is_empty()) {
+                    bench.run(&format!("{arch}: {}, {name}", part.unit), units)?;
+                }
+                continue;
+            };
             if part.name == "time" && !arch.is_host() {
                 println!("{arch}: run time is not measured under emulation\n");
                 continue;
@@ -141,7 +176,8 @@ fn main() -> Result<()> {
             println!("{}", table::heading(&format!("{arch}: {}", part.unit)));
             let mut groups = Vec::new();
             for (name, kernels) in &sets {
-                let rows = kernels.iter().map(|kernel| part.row(kernel)).collect::<Result<_>>()?;
+                let rows =
+                    kernels.iter().map(|kernel| kernel.row(measure)).collect::<Result<_>>()?;
                 let group = Group { name, rows };
                 println!("{}\n", group.summary());
                 groups.push(group);
@@ -150,7 +186,7 @@ fn main() -> Result<()> {
                 let what = part.unit.trim_end_matches(" in microseconds");
                 charted.push(Table { title: format!("{arch}: {what}"), groups });
             } else if let (false, Some(large)) = (part.runs(), &large) {
-                part.row(large)?;
+                large.row(measure)?;
                 println!();
             }
         }
@@ -203,17 +239,42 @@ fn kernels(folder: &str, arch: Arch, flags: &[&str], options: &Options) -> Resul
 }
 
 fn kernel(path: &Path, arch: Arch, flags: &[&str], options: &Options) -> Result<Subject> {
+    let Unit { name, mut funcs, isa } = read(path, arch)?;
+    let (func, isa) = (funcs.pop().context("no function")?, configure(&*isa, flags)?);
+    Ok(Subject { name, func, isa, options: options.clone(), llvm: None })
+}
+
+/// The functions of those of the Wasm programs that have been dumped.
+fn dumps(programs: &[&str], arch: Arch) -> Result<Vec<Unit>> {
+    let folder = std::env::var_os("EXTFOLD_WASM_CLIF").map_or_else(
+        || Path::new(env!("CARGO_MANIFEST_DIR")).join("integrations/wasmtime/target/clif"),
+        PathBuf::from,
+    );
+    let path = |name: &str| folder.join(format!("{name}-{arch}.clif"));
+    let (found, missing): (Vec<&str>, Vec<_>) = programs.iter().partition(|it| path(it).exists());
+    if !missing.is_empty() {
+        println!(
+            "{arch}: SKIPPED {} of {} programs ({}), which are not in {}. \
+             `integrations/wasmtime/run dump` writes them.\n",
+            missing.len(),
+            programs.len(),
+            missing.join(", "),
+            folder.display(),
+        );
+    }
+    let unit = |name: &str| Ok(Unit { name: name.to_owned(), ..read(&path(name), arch)? });
+    found.into_iter().map(unit).collect()
+}
+
+fn read(path: &Path, arch: Arch) -> Result<Unit> {
     let text = fs::read_to_string(path)?;
-    let mut file =
-        parse_test(&text, ParseOptions { unwind_info: true, ..ParseOptions::default() })?;
+    let file = parse_test(&text, ParseOptions { unwind_info: true, ..ParseOptions::default() })?;
     let isas = if let IsaSpec::Some(isas) = &file.isa_spec { &isas[..] } else { &[] };
     let isa =
         isas.iter().find(|isa| Arch::of(isa.triple()) == Some(arch)).context("no target line")?;
-    Ok(Subject {
+    Ok(Unit {
         name: path.file_stem().unwrap_or_default().display().to_string(),
-        func: file.functions.pop().context("no function")?.0,
-        isa: configure(&**isa, flags)?,
-        options: options.clone(),
-        llvm: None,
+        isa: isa.clone(),
+        funcs: file.functions.into_iter().map(|(func, _)| func).collect(),
     })
 }

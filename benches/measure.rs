@@ -1,7 +1,7 @@
 //! The measurements. extfold runs in strict mode, so no figure is stock's under another name, and
 //! a kernel's figures count only if every compiler's code computes the same thing.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use cranelift_codegen::control::ControlPlane;
@@ -17,8 +17,6 @@ const MEMORY_BYTES: u64 = 256 << 10;
 const COUNTED_N: i32 = 4096;
 const TIMED_N: i32 = 1 << 16;
 const RUN_ROUNDS: usize = 301;
-const COMPILE_BUDGET: Duration = Duration::from_millis(400);
-const MIN_COMPILE_PAIRS: usize = 21;
 
 #[derive(Clone, Copy)]
 pub struct Figure {
@@ -36,7 +34,7 @@ pub struct Figures {
 impl Figures {
     /// Medians over rounds, each of stock's figure, ours, and perhaps LLVM's. Ratios are taken
     /// within a round, where all sides met the same machine.
-    fn of_rounds(rounds: &[impl AsRef<[f64]>]) -> Self {
+    pub fn of_rounds(rounds: &[impl AsRef<[f64]>]) -> Self {
         let median = |figure: &dyn Fn(&[f64]) -> f64| {
             let mut figures: Vec<_> = rounds.iter().map(|round| figure(round.as_ref())).collect();
             figures.sort_by(f64::total_cmp);
@@ -79,34 +77,7 @@ pub fn run_time(subject: &Subject) -> Result<Figures> {
     Ok(Figures::of_rounds(&rounds.collect::<Result<Vec<_>>>()?))
 }
 
-/// From unoptimized IR to finished code, with each side reusing its buffers.
-pub fn compile_time(Subject { func, isa, options, .. }: &Subject) -> Result<Figures> {
-    let mut backend = Backend::new(options.clone());
-    let mut contexts = [Context::new(), Context::new()];
-    let mut pairs = Vec::new();
-    let began = Instant::now();
-    while pairs.len() < MIN_COMPILE_PAIRS || began.elapsed() < COMPILE_BUDGET {
-        let mut pair = [Duration::ZERO; 2];
-        // Whichever goes second finds the optimizer's code in the cache, so they take turns.
-        for side in [pairs.len() % 2, 1 - pairs.len() % 2] {
-            let ctx = &mut contexts[side];
-            ctx.clear();
-            ctx.func = func.clone();
-            let start = Instant::now();
-            let _code = if side == 0 {
-                ctx.compile(&**isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
-                None
-            } else {
-                Some(backend.compile(ctx, &**isa)?)
-            };
-            pair[side] = start.elapsed();
-        }
-        pairs.push(pair.map(microseconds));
-    }
-    Ok(Figures::of_rounds(&pairs))
-}
-
-fn microseconds(time: Duration) -> f64 {
+pub fn microseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1e6
 }
 
