@@ -76,7 +76,7 @@ impl Order {
             waits[current.unwrap_or(entry)].top = waits[block].under;
             current = if nest.is_header(block) { Some(block) } else { current };
             order.place(&nest, dominators, block);
-            targets.extend(forward(block));
+            forward(block).for_each(|to| targets.push(to));
             while let Some(to) = targets.pop() {
                 waits[to].predecessors -= 1;
                 if waits[to].predecessors == 0 {

@@ -190,7 +190,9 @@ impl Function {
             let mut stays = params.iter().map(|it| self.standings[it.index()].is_live);
             self.edges[edge.index()].args.retain(|&mut arg| {
                 let stays = stays.next() == Some(true);
-                dropped.extend((!stays).then_some(arg));
+                if !stays {
+                    dropped.push(arg);
+                }
                 stays
             });
         }

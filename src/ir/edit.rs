@@ -27,9 +27,10 @@ impl Function {
     }
 
     /// A value that stands nowhere, and whose operands do not count as used yet.
-    #[inline]
+    #[inline(always)]
     pub fn draft(&mut self, ty: Type, node: Node, origin: Origin) -> Value {
         let op = node.opcode(ty);
+        let results = u8::from(ty != INVALID);
         let faults = op == Opcode::Load && node.access().is_some_and(|it| !it.flags.notrap());
         let has_effect = op.has_effect() || faults;
         self.has_vectors |= ty.is_vector() || ty == F128;
@@ -44,6 +45,7 @@ impl Function {
             op,
             has_effect,
             is_live,
+            results,
         });
         Value::new(self.entries.len() - 1)
     }
@@ -73,6 +75,8 @@ impl Function {
     pub fn add_result(&mut self, of: Inst, ty: Type) -> Value {
         let result = self.draft(ty, Node::Result { of }, self.origin(of));
         self.define_in(result, self.standing(of).block);
+        let results = &mut self.standings[of.index()].results;
+        *results = results.saturating_add(1);
         result
     }
 
@@ -117,7 +121,7 @@ impl Function {
     }
 
     /// The node with its operands resolved, and a constant second where it may be.
-    #[inline]
+    #[inline(always)]
     pub fn canonical(&self, node: Node) -> Node {
         let node = if self.has_aliases { node.map_operands(|x| self.resolve(x)) } else { node };
         let misplaced = |x, y| self.constant(x).is_some() && self.constant(y).is_none();
@@ -154,11 +158,7 @@ impl Function {
     fn count_in(&mut self, inst: Inst) {
         let op = self.standing(inst).op;
         self.counts.0[op as usize] += 1;
-        visit_operands!(
-            self.entries[inst.index()].node,
-            operand => self.hold(operand),
-            list => (0..list.len).for_each(|at| self.hold(self.lists[(list.start + at) as usize]))
-        );
+        self.each_operand(self.entries[inst.index()].node, Self::hold);
         if matches!(op, Opcode::Uextend | Opcode::Sextend) {
             self.log.made(inst.index());
         }
@@ -175,13 +175,12 @@ impl Function {
             self.count_in(inst);
             return inst;
         };
-        let old = self.args(inst);
         let standing = &mut self.standings[inst.index()];
         self.counts.0[standing.op as usize] -= 1;
         (standing.op, standing.origin) = (node.opcode(INVALID), origin);
-        self.entries[inst.index()].node = node;
+        let old = std::mem::replace(&mut self.entries[inst.index()].node, node);
         self.count_in(inst);
-        old.into_iter().for_each(|value| self.let_go(value));
+        self.release(old);
         inst
     }
 
@@ -277,11 +276,11 @@ impl Function {
     pub fn replace(&mut self, old: Value, new: Value) {
         let (old, new) = (self.resolve(old), self.resolve(new));
         debug_assert_eq!(self.result(old), Some(old));
-        let operands = self.args(old);
+        let node = self.entries[old.index()].node;
         self.move_labels(old, new);
         self.take_out(old);
         self.alias(old, new);
-        operands.into_iter().for_each(|operand| self.let_go(operand));
+        self.release(node);
     }
 
     /// Gives the uses of a value that has lost its definition to `new`.
@@ -316,9 +315,22 @@ impl Function {
 
     /// Removes an instruction whose results are not used, and what only it needed.
     pub fn remove(&mut self, inst: Inst) {
-        let operands = self.args(inst);
         self.take_out(inst);
-        operands.into_iter().for_each(|operand| self.let_go(operand));
+        self.release(self.entries[inst.index()].node);
+    }
+
+    /// Calls `visit` with each operand that the node holds, resolved or not.
+    #[inline]
+    fn each_operand(&mut self, node: Node, mut visit: impl FnMut(&mut Self, Value)) {
+        visit_operands!(
+            node,
+            operand => visit(self, operand),
+            list => (list.start..list.start + list.len).for_each(|at| visit(self, self.lists[at as usize]))
+        );
+    }
+
+    fn release(&mut self, node: Node) {
+        self.each_operand(node, Self::let_go);
     }
 
     /// Takes the instruction out of its block. Its operands still count as used.
@@ -342,10 +354,10 @@ impl Function {
     /// Gives the instruction a node of the same opcode and effect.
     pub fn set_node(&mut self, inst: Inst, node: Node) {
         debug_assert_eq!(node.opcode(self.ty(inst)), self.opcode(inst));
-        let old = self.args(inst);
-        self.entries[inst.index()].node = self.canonical(node);
-        self.args(inst).into_iter().for_each(|operand| self.hold(operand));
-        old.into_iter().for_each(|operand| self.let_go(operand));
+        let node = self.canonical(node);
+        let old = std::mem::replace(&mut self.entries[inst.index()].node, node);
+        self.each_operand(node, Self::hold);
+        self.release(old);
     }
 
     pub fn set_operand(&mut self, inst: Inst, position: usize, value: Value) {
@@ -357,6 +369,13 @@ impl Function {
         let mut positions = 0..;
         let choose = |old| if positions.next() == Some(position) { value } else { old };
         self.set_node(inst, self.node(inst).map_operands(choose));
+    }
+
+    /// Exchanges the operands of an instruction, if they commute.
+    #[inline]
+    pub fn swap_operands(&mut self, inst: Inst) {
+        let node = &mut self.entries[inst.index()].node;
+        *node = node.swapped().unwrap_or(*node);
     }
 
     /// Makes a load or store that is not atomic access `addr + offset`.
@@ -373,7 +392,7 @@ impl Function {
 
     /// Replaces the aliases among the operands. Returns whether there were any, but for those in
     /// lists and on edges.
-    #[inline]
+    #[inline(always)]
     pub fn resolve_operands(&mut self, inst: Inst) -> bool {
         let mut is_stale = false;
         let is_alias = |x: Value| matches!(self.entries[x.index()].node, Node::Alias { .. });
@@ -381,12 +400,17 @@ impl Function {
         let node = &self.entries[inst.index()].node;
         visit_operands!(*node, operand => is_stale |= is_alias(operand), list => listed = list);
         if is_stale {
-            self.entries[inst.index()].node = self.canonical(*node);
+            self.refresh(inst);
         }
         for at in listed.start as usize..(listed.start + listed.len) as usize {
             self.lists[at] = self.resolve(self.lists[at]);
         }
         is_stale
+    }
+
+    #[inline(never)]
+    fn refresh(&mut self, inst: Inst) {
+        self.entries[inst.index()].node = self.canonical(self.entries[inst.index()].node);
     }
 
     /// Leaves no alias among the operands of these blocks.
@@ -426,7 +450,7 @@ impl Function {
     }
 
     /// Whether the instruction is in the function, has no effect, and none of its results is used.
-    #[inline]
+    #[inline(always)]
     pub fn is_dead(&self, inst: Inst) -> bool {
         self.entries[inst.index()].uses == 0
             && !self.has_effect(inst)
@@ -444,12 +468,13 @@ impl Function {
     }
 
     fn remove_dead(&mut self, inst: Inst) {
-        let mut dead = SmallVec::<[Inst; 8]>::from_slice(&[inst]);
+        let mut dead = SmallVec::<[Inst; 8]>::new();
+        dead.push(inst);
         while let Some(inst) = dead.pop() {
             self.take_out(inst);
-            for operand in self.args(inst) {
-                dead.extend(self.lose_use(operand));
-            }
+            self.each_operand(self.entries[inst.index()].node, |func, operand| {
+                func.lose_use(operand).into_iter().for_each(|inst| dead.push(inst));
+            });
         }
     }
 

@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::node::visit_operands;
-use super::types::INVALID;
 use super::{
     ArgumentPurpose, Block, Bytes, Callee, Constant, Edge, Entity, Extension, Inst, List, Node,
     Opcode, Origin, SigRef, Signature, Symbol, Type, Value, ValueLabel,
@@ -98,6 +97,8 @@ pub(super) struct Standing {
     pub op: Opcode,
     pub has_effect: bool,
     pub is_live: bool,
+    /// How many results it has, up to 255.
+    pub results: u8,
 }
 
 #[derive(Default)]
@@ -222,6 +223,13 @@ impl Function {
         &self.standings[value.index()]
     }
 
+    /// Only what is not live can be an alias.
+    #[inline(always)]
+    fn resolved_standing(&self, value: Value) -> &Standing {
+        let standing = self.standing(value);
+        if standing.is_live { standing } else { self.standing(self.resolve(value)) }
+    }
+
     /// The definition of a value.
     #[inline]
     pub fn node(&self, value: Value) -> Node {
@@ -263,7 +271,8 @@ impl Function {
     /// Whether the value is a constant that stands in no block.
     #[inline]
     pub fn is_interned(&self, value: Value) -> bool {
-        self.is_constant(value) && self.standing(self.resolve(value)).rank == 0
+        let standing = self.resolved_standing(value);
+        standing.rank == 0 && standing.op != Opcode::Nop && standing.is_live
     }
 
     pub fn bytes(&self, constant: Constant) -> Bytes {
@@ -286,11 +295,12 @@ impl Function {
     }
 
     /// The block and the position of a parameter.
-    #[inline]
+    #[inline(always)]
     pub fn as_param(&self, value: Value) -> Option<(Block, usize)> {
-        match self.node(value) {
-            Node::Param { position } if self.is_live(self.resolve(value)) => {
-                Some((self.block_of(value), position as usize))
+        let value = self.resolve(value);
+        match self.entries[value.index()].node {
+            Node::Param { position } if self.is_live(value) => {
+                Some((self.standing(value).block, position as usize))
             }
             _ => None,
         }
@@ -299,13 +309,13 @@ impl Function {
     /// The block that defines the value, or did.
     #[inline]
     pub fn block_of(&self, value: Value) -> Block {
-        self.standing(self.resolve(value)).block
+        self.resolved_standing(value).block
     }
 
     /// `Nop` for what is no instruction and no constant.
     #[inline]
     pub fn opcode(&self, value: Value) -> Opcode {
-        self.standing(self.resolve(value)).op
+        self.resolved_standing(value).op
     }
 
     /// Whether the instruction must run even if nobody reads its results.
@@ -357,14 +367,18 @@ impl Function {
         (inst.index()..inst.index() + self.num_results(inst)).map(Value::new)
     }
 
-    #[inline]
+    #[inline(always)]
     fn num_results(&self, inst: Inst) -> usize {
-        let entry = &self.entries[inst.index()];
-        match entry.node {
-            _ if entry.ty == INVALID => 0,
-            Node::Call { callee, .. } => self.signature_of(callee).returns.len(),
-            _ => 1 + usize::from(self.standing(inst).op.has_two_results()),
+        match self.standing(inst).results {
+            u8::MAX => self.count_results(inst),
+            count => count.into(),
         }
+    }
+
+    #[cold]
+    fn count_results(&self, inst: Inst) -> usize {
+        let further = self.entries[inst.index() + 1..].iter();
+        1 + further.take_while(|entry| entry.node == Node::Result { of: inst }).count()
     }
 
     /// That of one of the [`callees`](Self::callees).

@@ -16,7 +16,7 @@ pub(crate) trait Prelude {
         self.single_use(value).map(drop)
     }
 
-    #[inline]
+    #[inline(always)]
     fn def(&self, value: Value) -> (Type, Node) {
         (self.value_type(value), self.func().node(value))
     }

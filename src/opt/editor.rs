@@ -136,6 +136,7 @@ impl<'a> Editor<'a> {
 
     /// A value that is what the node gives, and is available before `at`. For a node that has no
     /// result, it is the instruction that does its work.
+    #[inline]
     pub fn make(&mut self, at: Inst, ty: Type, node: Node) -> Value {
         let value = match node {
             Node::Int { value } => return self.int(ty, value),
@@ -154,7 +155,6 @@ impl<'a> Editor<'a> {
         value
     }
 
-    #[inline]
     fn fold_and_number(&mut self, at: Inst, ty: Type, node: Node) -> Value {
         let node = self.with_folded_condition(at, self.canonical(node));
         let Some(key) = Key::of(ty, &node) else {
@@ -235,20 +235,23 @@ impl<'a> Editor<'a> {
     }
 
     /// The node with the plainest condition that decides alike, if it has one.
-    #[inline]
+    #[inline(always)]
     pub fn with_folded_condition(&mut self, at: Inst, mut node: Node) -> Node {
         if let Node::Brif { x }
         | Node::CondTrap { x, .. }
         | Node::Ternary { op: Opcode::Select | Opcode::SelectSpectreGuard, x, .. } = &mut node
         {
-            for _ in 0..MAX_FOLD_DEPTH {
-                let Some(plainer) = self.deeper(|ed| combine::fold_condition(ed, at, *x)) else {
-                    break;
-                };
-                *x = self.resolve(plainer);
-            }
+            *x = self.plainest_condition(at, *x);
         }
         node
+    }
+
+    fn plainest_condition(&mut self, at: Inst, mut x: Value) -> Value {
+        for _ in 0..MAX_FOLD_DEPTH {
+            let Some(plainer) = self.deeper(|ed| combine::fold_condition(ed, at, x)) else { break };
+            x = self.resolve(plainer);
+        }
+        x
     }
 
     /// Folds and numbers an instruction again, now that its operands or its place have changed. It

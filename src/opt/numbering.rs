@@ -18,7 +18,7 @@ pub(super) struct Key(u32);
 
 impl Key {
     /// `None` unless a second instruction with this node would do nothing new.
-    #[inline]
+    #[inline(always)]
     pub fn of(ty: Type, node: &Node) -> Option<Self> {
         let hash = match *node {
             Node::Binary { op, .. } | Node::Ternary { op, .. } | Node::Unary { op, .. }
@@ -31,6 +31,8 @@ impl Key {
             Node::Load { access, .. } if access.flags.is_pure() => {
                 FxBuildHasher.hash_one((access.addr, access.offset))
             }
+            Node::Icmp { cc, x, y } => FxBuildHasher.hash_one((cc as u8, x, y)),
+            Node::Load { .. } | Node::Store { .. } | Node::Call { .. } => return None,
             _ => {
                 let op = node.opcode(ty);
                 (op.is_pure() || op.can_trap() && op != Opcode::Trap).then_some(())?;
@@ -66,8 +68,8 @@ impl Numbering {
     /// `replaces` says that [`get`](Self::get) found an instruction for the same expression.
     #[inline]
     pub(super) fn insert(&mut self, func: &Function, key: Key, inst: Inst, replaces: bool) {
-        let (ty, node) = (func.ty(inst), func.node(inst));
-        let is_same = |&(its, other): &_| its == key && is(func, other, ty, &node);
+        let is_same =
+            |&(its, other): &_| its == key && is(func, other, func.ty(inst), &func.node(inst));
         match replaces.then(|| self.0.find_mut(key.wide(), is_same)).flatten() {
             Some(entry) => entry.1 = inst,
             None => drop(self.0.insert_unique(key.wide(), (key, inst), |(key, _)| key.wide())),

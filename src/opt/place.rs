@@ -63,7 +63,10 @@ impl Placer {
         let mut block = ed.block_of(inst);
         if ed.is_pure(inst) {
             let wanted = self.plans[inst].block;
-            block = wanted.and_then(|wanted| outside_loops(ed, block, wanted)).unwrap_or(block);
+            block = wanted
+                .filter(|&it| it != block)
+                .and_then(|it| outside_loops(ed, block, it))
+                .unwrap_or(block);
             self.plans[inst].is_needed_later |= wanted != Some(block);
             self.send(inst, block);
         }
@@ -93,13 +96,14 @@ impl Placer {
         (plan.block, plan.next) = (Some(block), self.arrivals[block].replace(inst));
     }
 
-    #[inline]
+    #[inline(always)]
     fn need(&mut self, ed: &Editor, value: Value, block: Block) {
         if ed.is_pure(value) && !ed.is_interned(value) {
             let plan = &mut self.plans[value];
             let other = plan.block.unwrap_or(block);
             plan.is_needed_later |= other != block;
-            plan.block = Some(ed.flow.dominators.common(block, other));
+            plan.block =
+                Some(if other == block { block } else { ed.flow.dominators.common(block, other) });
         }
     }
 
@@ -142,7 +146,7 @@ impl Placer {
 }
 
 /// Whether the block is to compute the value itself.
-#[inline]
+#[inline(always)]
 fn is_repeated(ed: &Editor, value: Value, block: Block) -> bool {
     let is_address = || matches!(ed.node(value), Node::StackAddr { .. });
     ed.marks(value).has_any(Marks::SHARED)

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Editor;
 use crate::ir::{Block, Inst, Node, Opcode, Table, Value};
 
-/// How many arguments of a branch are looked at. Each costs a walk over the block.
+/// How many counters of a branch are looked at. Each costs a walk over the block.
 const MAX_COUNTERS: usize = 16;
 
 /// How many registers are taken to hold values from other blocks.
@@ -62,6 +62,15 @@ impl Scheduler {
     }
 
     fn run(&mut self, ed: &mut Editor, block: Block) {
+        // A short block can change only for the sake of a counter.
+        let counters = if ed.flow.order.depth(block) > 0 {
+            passed_counters(ed, block)
+        } else {
+            SmallVec::new()
+        };
+        if counters.is_empty() && ed.insts(block).nth(self.spare).is_none() {
+            return;
+        }
         self.keyed.clear();
         let insts = ed.insts(block).zip(1..);
         self.keyed.extend(insts.map(|(inst, index)| ((index, index), inst)));
@@ -77,8 +86,8 @@ impl Scheduler {
                 }
             }
         }
-        if ed.flow.order.depth(block) > 0 {
-            self.delay_counters(ed, block);
+        if !counters.is_empty() {
+            self.delay_counters(ed, block, counters);
         }
         if !self.keyed.is_sorted() {
             self.keyed.sort_unstable();
@@ -140,19 +149,8 @@ impl Scheduler {
     }
 
     /// Moves to the end each `parameter + constant` that only the terminator and its test read.
-    fn delay_counters(&mut self, ed: &Editor, block: Block) {
+    fn delay_counters(&mut self, ed: &Editor, block: Block, passed: SmallVec<[Value; 8]>) {
         let Some(&((end, _), terminator)) = self.keyed.last() else { return };
-        let is_counter = |value| {
-            matches!(ed.node(value), Node::Binary { op: Opcode::Iadd | Opcode::Isub, x, y }
-                if ed.as_param(x).is_some() && ed.constant(y).is_some())
-        };
-        let passed = ed.edges(block).iter().flat_map(|&edge| ed.arguments(edge));
-        let passed = ed.args(terminator).into_iter().chain(passed).take(MAX_COUNTERS);
-        let passed: SmallVec<[Value; 8]> = passed.filter(|&value| is_counter(value)).collect();
-        if passed.is_empty() {
-            return;
-        }
-
         // The index of the terminator, and then of each instruction that only those before it read.
         let mut readers = SmallVec::<[u32; 8]>::from_slice(&[end]);
         let mut delay = |value: Value| {
@@ -183,7 +181,7 @@ impl Scheduler {
             }
         }
         // The tested counter goes last of them, for the sake of its flags.
-        let counters = tested.into_iter().filter(|&value| is_counter(value)).chain(passed);
+        let counters = tested.into_iter().filter(|&value| is_counter(ed, value)).chain(passed);
         let mut delays_any = false;
         counters.for_each(|value| delays_any |= delay(value));
         if delays_any {
@@ -192,4 +190,20 @@ impl Scheduler {
             }
         }
     }
+}
+
+fn is_counter(ed: &Editor, value: Value) -> bool {
+    matches!(ed.node(value), Node::Binary { op: Opcode::Iadd | Opcode::Isub, x, y }
+        if ed.as_param(x).is_some() && ed.constant(y).is_some())
+}
+
+/// Those that the block computes, and its terminator reads or passes on.
+fn passed_counters(ed: &Editor, block: Block) -> SmallVec<[Value; 8]> {
+    let mut counters = SmallVec::new();
+    ed.for_operands(ed.terminator(block), |value| {
+        if counters.len() < MAX_COUNTERS && ed.block_of(value) == block && is_counter(ed, value) {
+            counters.push(value);
+        }
+    });
+    counters
 }

@@ -137,6 +137,7 @@ impl Solver<'_> {
         }
     }
 
+    #[inline(always)]
     fn need(&mut self, value: Value, bits: u64) {
         let (value, ty) = (self.func.resolve(value), self.func.ty(value));
         let bits = if is_word(ty) { bits & mask(ty.bits()) } else { ALL };

@@ -73,7 +73,7 @@ struct Importer<'s, 'a> {
 }
 
 impl Importer<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn value(&self, value: clif::Value) -> Value {
         let known = self.values[value.index()];
         let aliased = || self.values[self.source.dfg.resolve_aliases(value).index()];
@@ -116,11 +116,13 @@ impl Importer<'_, '_> {
                 && let Some(call) = self.outline.continuation(source, inst)
             {
                 let target = call.block(&source.dfg.value_lists);
-                for (&param, arg) in
-                    source.dfg.block_params(target).iter().zip(arguments(source, call))
-                {
-                    self.define(param, self.value(arg));
-                }
+                let mut params = source.dfg.block_params(target).iter();
+                arguments(source, &call, |arg| {
+                    self.define(
+                        *params.next().expect("it has a parameter for each"),
+                        self.value(arg),
+                    );
+                });
                 next = source.layout.first_inst(target);
                 continue;
             }
@@ -131,9 +133,8 @@ impl Importer<'_, '_> {
         }
         for position in 0..self.ed.edges(block).len() {
             let edge = self.ed.edges(block)[position];
-            for arg in arguments(source, self.outline.call(edge)) {
-                self.ed.func.append_argument(edge, self.value(arg));
-            }
+            let call = self.outline.call(edge);
+            arguments(source, &call, |arg| self.ed.func.append_argument(edge, self.value(arg)));
         }
         Ok(())
     }
@@ -262,6 +263,6 @@ impl Importer<'_, '_> {
     }
 }
 
-fn arguments(source: &clif::Function, call: clif::BlockCall) -> SmallVec<[clif::Value; 8]> {
-    call.args(&source.dfg.value_lists).filter_map(|arg| arg.as_value()).collect()
+fn arguments(source: &clif::Function, call: &clif::BlockCall, mut found: impl FnMut(clif::Value)) {
+    call.args(&source.dfg.value_lists).filter_map(|arg| arg.as_value()).for_each(&mut found);
 }

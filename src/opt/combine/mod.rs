@@ -13,7 +13,7 @@ use super::Editor;
 use crate::analysis::facts::{Demand, Known, NoWrap, Place, Query};
 use crate::ir::types::INVALID;
 use crate::ir::{
-    Entity, Function, Inst, Marks, Node, Opcode, Prelude, Type, Value, include_rules, is_word,
+    Entity, Function, Inst, Marks, Node, Opcode, Prelude, Value, include_rules, is_word,
 };
 
 include_rules!("combine");
@@ -30,8 +30,6 @@ struct Combiner<'a, 'b> {
     at: Inst,
     /// The value being rewritten.
     subject: Value,
-    /// Whether the rules see the operands of the subject in reverse order.
-    swapped: bool,
     /// Whether the function is complete, so that there are use counts and facts.
     sees_all: bool,
 }
@@ -177,13 +175,16 @@ fn apply(ed: &mut Editor, at: Inst, subject: Value, rules: Rules) -> Option<Valu
 /// Runs the rules on `subject`, with its operands in either order if they commute.
 #[inline]
 fn run(ed: &mut Editor, at: Inst, subject: Value, sees_all: bool, rules: Rules) -> Option<Value> {
-    let mut combiner = Combiner { ed, at, subject, swapped: false, sees_all };
+    let mut combiner = Combiner { ed, at, subject, sees_all };
     rules(&mut combiner, subject).or_else(|| {
-        let Node::Binary { x: second, .. } = combiner.ed.node(subject).swapped()? else {
+        let Node::Binary { op, y, .. } = combiner.ed.node(subject) else { return None };
+        if !op.commutes() || combiner.ed.is_constant(y) {
             return None;
-        };
-        combiner.swapped = true;
-        combiner.ed.constant(second).is_none().then(|| rules(&mut combiner, subject))?
+        }
+        combiner.ed.swap_operands(subject);
+        let result = rules(&mut combiner, subject);
+        combiner.ed.swap_operands(subject);
+        result
     })
 }
 
@@ -204,17 +205,6 @@ impl Prelude for Combiner<'_, '_> {
         let ed = &*self.ed;
         let near = || ed.flow.order.same_loop(ed.block_of(value), ed.block_of(self.at));
         (self.sees_all && ed.uses(value) == 1 && near()).then_some(value)
-    }
-
-    #[inline]
-    fn def(&self, value: Value) -> (Type, Node) {
-        if self.swapped
-            && value == self.subject
-            && let Some(swapped) = self.ed.node(value).swapped()
-        {
-            return (self.ed.ty(value), swapped);
-        }
-        (self.ed.ty(value), self.ed.node(value))
     }
 }
 

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Block, Extension, Node, Opcode, Value, is_word};
+use crate::ir::{Block, Extension, Inst, Node, Opcode, Value, is_word};
 use crate::opt::Editor;
 use crate::opt::address::extends_for_free;
 
@@ -24,24 +24,30 @@ pub(super) fn share_registers(ed: &mut Editor) {
     }
 
     // A user that can extend its operand does not keep the extend alive, unless it is in a loop.
-    let insts = Vec::from_iter(ed.flow.insts(ed));
+    let flow = ed.flow.clone();
     let mut outliving = FxHashMap::<Value, (Value, Block)>::default();
-    for &inst in &insts {
-        for wide in ed.args(inst) {
-            if let Some(&(x, home)) = extends.get(&wide)
+    for inst in flow.insts(ed) {
+        ed.for_args(inst, |wide| {
+            if Extension::of(ed.opcode(wide)) != Extension::None
+                && let Some(&(x, home)) = extends.get(&wide)
                 && let block = ed.block_of(inst)
                 && block != home
                 && !(ed.can.extends_operands && ed.flow.order.same_loop(block, home))
             {
                 outliving.entry(x).or_insert((wide, home));
             }
-        }
+        });
     }
     if outliving.is_empty() {
         return;
     }
 
-    for inst in insts {
+    let reads_any = |&inst: &Inst| {
+        let mut reads = false;
+        ed.for_args(inst, |x| reads |= ed.uses(x) > 1 && outliving.contains_key(&x));
+        reads
+    };
+    for inst in Vec::from_iter(flow.insts(ed).filter(reads_any)) {
         for (position, x) in ed.args(inst).into_iter().enumerate() {
             if let Some(&(wide, home)) = outliving.get(&x)
                 && let block = ed.block_of(inst)

@@ -105,14 +105,21 @@ fn hoist(ed: &mut Editor, inst: Inst) -> bool {
         return false;
     }
     let goes_along = |ed: &Editor, x| ed.is_cheap(x) && is_free(ed, x);
+    let Some(before) = ed.flow.order.before_loop(ed.block_of(inst)) else { return false };
+    let mut may_leave = true;
+    let is_known = |x| ed.flow.dominates(ed.block_of(x), before);
+    ed.for_args(inst, |x| may_leave = may_leave && (is_known(x) || goes_along(ed, x)));
+    if !may_leave {
+        return false;
+    }
     let operands = ed.args(inst);
     let mut inputs = operands.clone();
     for input in inputs.iter_mut().filter(|input| goes_along(ed, **input)) {
         *input = ed.args(*input)[0];
     }
-    let at = match (ed.node(inst), ed.flow.order.before_loop(ed.block_of(inst))) {
+    let at = match ed.node(inst) {
         // Nothing would stop it, and it would hold a register throughout the function.
-        (Node::Vconst { .. } | Node::Symbol { .. }, Some(before)) => ed.terminator(before),
+        Node::Vconst { .. } | Node::Symbol { .. } => ed.terminator(before),
         _ => ed.hoisted(inst, &inputs),
     };
     if at == inst {
