@@ -78,19 +78,21 @@ fn imports_go_one_way() {
     };
     // What `lib.rs` re-exports belongs to the layer that it comes from.
     let lib = &sources.iter().find(|source| source.layer == "lib").unwrap().code;
-    let home = |name| {
+    let home = |name: &str| {
         let exports =
             |layer: &&str| names_after(lib, &format!("pub use {layer}::")).contains(&name);
-        LAYERS.into_iter().find(exports).unwrap_or(name)
+        LAYERS.into_iter().find(|layer| *layer == name || exports(layer))
     };
 
     let (mut imports, mut upward) = (0, Vec::new());
     for Source { path, layer, depth, code } in &sources {
+        let own = rank(layer);
         let roots = ["crate::".to_owned(), "super::".repeat(*depth)];
-        for name in roots.iter().flat_map(|root| names_after(code, root)) {
+        // In a module inside the file, `super` leads to the file's own names.
+        for home in roots.iter().flat_map(|root| names_after(code, root)).filter_map(home) {
             imports += 1;
-            if rank(home(name)) < rank(layer) {
-                upward.push(format!("{} imports {name}", path.display()));
+            if rank(home) < own {
+                upward.push(format!("{} imports {home}", path.display()));
             }
         }
     }

@@ -120,7 +120,8 @@ pub struct Fold {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Extend {
-    /// The result of the extend. One that optimization made has a number that the input lacks.
+    /// The result of the extend. One that optimization made has the number of the input's value that
+    /// it computes, or else one that the input lacks.
     pub value: Value,
     /// The instruction, as CLIF.
     pub text: String,

@@ -187,7 +187,10 @@ mod tests {
         let fault = "an operand is not defined here";
         refuses(fault, |it| it.func.move_before(it.square, it.sum));
         refuses(fault, |it| it.func.set_argument(it.shortcut, 0, it.negated));
-        refuses(fault, |it| it.func.retire(it.x));
+        refuses(fault, |it| {
+            let draft = it.func.draft(I32, it.func.node(it.sum), Origin::new(0));
+            it.func.set_operand(it.negated, 0, draft);
+        });
     }
 
     #[test]
@@ -197,7 +200,7 @@ mod tests {
             it.func.set_operand(it.sum, 1, wide);
         });
         refuses("its types do not fit", |it| {
-            it.func.set_node(it.negated, Node::Unary { op: Opcode::Uextend, x: it.x });
+            it.func.insert(it.sum, I32, Node::Unary { op: Opcode::Uextend, x: it.x });
         });
         refuses("its types do not fit", |it| {
             let args = it.func.make_list([it.x]);
@@ -209,6 +212,7 @@ mod tests {
     fn edges_must_fit_both_their_ends() {
         refuses("do not fit its terminator", |it| _ = it.func.add_edge(it.blocks[2], it.blocks[1]));
         refuses("does not fit the parameters", |it| it.func.append_argument(it.shortcut, it.x));
+        refuses("does not know its place", |it| it.func.retire(it.x));
         refuses("linked wrongly", |it| it.func.edges[it.shortcut.index()].arrival ^= 1);
     }
 

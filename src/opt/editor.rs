@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
 use super::numbering::Key;
-use super::{Abilities, Costs, Numbering, combine};
+use super::{Abilities, Costs, Numbering, combine, explain};
 use crate::analysis::Flow;
 use crate::analysis::facts::{Demand, Facts, Place, Query, Speculation, Trust};
 use crate::ir::{Block, Extension, Function, Inst, Marks, Node, Opcode, Type, Value};
@@ -220,17 +220,24 @@ impl<'a> Editor<'a> {
 
     #[inline]
     fn fold(&mut self, at: Inst, value: Value) -> Option<Value> {
-        self.deeper(|ed| combine::fold(ed, at, value))
+        self.deeper(value, |ed| combine::fold(ed, at, value))
     }
 
     #[inline]
-    fn deeper(&mut self, fold: impl FnOnce(&mut Self) -> Option<Value>) -> Option<Value> {
+    fn deeper(
+        &mut self,
+        value: Value,
+        fold: impl FnOnce(&mut Self) -> Option<Value>,
+    ) -> Option<Value> {
         if self.fold_depth == MAX_FOLD_DEPTH {
             return None;
         }
         self.fold_depth += 1;
         let folded = fold(self);
         self.fold_depth -= 1;
+        if folded.is_some() && self.log.explains() {
+            explain::note_fold(self.func, value);
+        }
         folded
     }
 
@@ -248,7 +255,9 @@ impl<'a> Editor<'a> {
 
     fn plainest_condition(&mut self, at: Inst, mut x: Value) -> Value {
         for _ in 0..MAX_FOLD_DEPTH {
-            let Some(plainer) = self.deeper(|ed| combine::fold_condition(ed, at, x)) else { break };
+            let Some(plainer) = self.deeper(x, |ed| combine::fold_condition(ed, at, x)) else {
+                break;
+            };
             x = self.resolve(plainer);
         }
         x

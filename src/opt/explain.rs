@@ -11,6 +11,8 @@ use crate::settings::{OptLevel, Settings};
 
 /// How far above an extend the instruction that absorbed it is looked for.
 const MAX_DISTANCE: usize = 8;
+/// How far below its root a fold is taken to look.
+const MAX_PATTERN_DEPTH: usize = 2;
 /// Through how many rewrites an extend is followed.
 const MAX_REWRITES: usize = 16;
 
@@ -33,6 +35,22 @@ pub(crate) fn explain(func: &Function, flow: &Flow, settings: &Settings) -> Vec<
     fates
 }
 
+/// A fold has found something else for the value, and so may leave the extends in it unused.
+#[cold]
+pub(super) fn note_fold(func: &mut Function, value: Value) {
+    let mut level = vec![value];
+    for _ in 0..=MAX_PATTERN_DEPTH {
+        for value in std::mem::take(&mut level) {
+            if is_extend(func, value) {
+                func.log.bypass(value.index());
+            }
+            if func.is_pure(value) {
+                level.extend(func.args(value));
+            }
+        }
+    }
+}
+
 fn is_extend(func: &Function, inst: Inst) -> bool {
     Extension::of(func.opcode(inst)) != Extension::None
 }
@@ -43,14 +61,14 @@ fn removal(func: &Function, extend: Option<Inst>) -> Fate {
     let (mut became, mut seen) = (Vec::new(), FxHashSet::default());
     // The extends in the function that go back to the rewrite that removed this one.
     while let Some(inst) = pending.pop().filter(|_| seen.len() < MAX_REWRITES) {
-        let made = log.removed.get(&inst.index()).and_then(|cause| log.made.get(&cause.number));
+        let made = log.cause_of_removal(inst.index()).and_then(|cause| log.made.get(&cause.number));
         for heir in made.into_iter().flatten().copied().map(Inst::new).filter(|&it| seen.insert(it))
         {
             if func.is_live(heir) { became.push(func.number_of(heir)) } else { pending.push(heir) }
         }
     }
     became.sort();
-    let cause = extend.and_then(|extend| log.removed.get(&extend.index()));
+    let cause = extend.and_then(|extend| log.cause_of_removal(extend.index()));
     let folded_by = Some(cause.map_or(UNUSED, |cause| cause.rule));
     Fate { number: 0, text: String::new(), in_input: false, folded_by, became, advice: None }
 }

@@ -10,6 +10,9 @@ pub(crate) const UNUSED: &str = "dead code removal";
 /// Stands for a rule where an equal instruction came first.
 pub(crate) const NUMBERING: &str = "value numbering";
 
+/// Stands for a rule where one that is not reported applied on the way in.
+pub(crate) const FOLDING: &str = "simplification";
+
 /// One rewrite: its rule, and how many came before it.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Cause {
@@ -63,6 +66,8 @@ pub(crate) struct Log {
     /// The instructions that were promised not to wrap, and whether as signed.
     pub hints: FxHashSet<(usize, bool)>,
     pub removed: FxHashMap<usize, Cause>,
+    /// For each extend, the latest fold that may have taken a use from it.
+    pub bypassed: FxHashMap<usize, Cause>,
     /// The extends that each rewrite made or passed uses to, by its number.
     pub made: FxHashMap<u32, Vec<usize>>,
     /// How many folds had been recorded when selection began, once it has.
@@ -152,6 +157,17 @@ impl Log {
         if self.explains {
             self.removed.insert(inst, self.cause);
         }
+    }
+
+    pub fn bypass(&mut self, extend: usize) {
+        self.bypassed.insert(extend, self.cause);
+    }
+
+    /// The rewrite that an instruction is gone for. Import removes nothing until its end, so there
+    /// that is the one which left it unused.
+    pub fn cause_of_removal(&self, inst: usize) -> Option<Cause> {
+        let removal = self.removed.get(&inst)?;
+        Some(*self.bypassed.get(&inst).filter(|_| removal.rule == UNUSED).unwrap_or(removal))
     }
 
     pub fn start_selection(&mut self) {

@@ -4,7 +4,7 @@
 
 mod log;
 
-pub(crate) use log::{Fate, Input, Log, NUMBERING, UNUSED};
+pub(crate) use log::{FOLDING, Fate, Input, Log, NUMBERING, UNUSED};
 
 /// Why a stage gave up.
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Opcode, Value};
 use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
 use extfold::{Backend, Compiled, Extend, Hints, Options, Pass};
-use extfold_harness::Arch;
+use extfold_harness::{Arch, configure};
 
 use crate::{context, filetests, isas};
 
@@ -85,6 +85,7 @@ block1:
 #[test]
 fn an_extend_that_goes_on_the_way_in_is_followed_too() {
     for (_, isa) in isas() {
+        let isa = configure(&*isa, &["enable_multi_ret_implicit_sret"]).unwrap();
         let mut backend = Backend::new(Options::new().strict(true).explain(true));
         let report = backend.compile(&mut context(GONE_AT_ONCE), &*isa).unwrap().report;
         let [first, twin, constant, outer, unused, undone, unreached, heir] = report.extends()
@@ -96,12 +97,36 @@ fn an_extend_that_goes_on_the_way_in_is_followed_too() {
             twin.to_string(),
             "v2 = sextend.i32 v0: replaced by v1, through value numbering"
         );
-        assert_eq!(constant.to_string(), "v4 = uextend.i64 v3: folded by CONSTANT");
-        assert_eq!((outer.folded_by, &outer.became[..]), (Some("OUTER"), &[heir.value][..]));
+        assert_eq!(constant.to_string(), "v4 = uextend.i64 v3: folded by fold_extend_of_constant");
+        assert_eq!(
+            (outer.folded_by, &outer.became[..]),
+            (Some("fold_sextend_of_sextend"), &[heir.value][..])
+        );
         assert!(!heir.in_input && heir.text.ends_with("sextend.i64 v0"), "{heir}");
-        for extend in [unused, undone, unreached] {
+        assert_eq!(undone.to_string(), "v7 = uextend.i32 v0: folded by fold_ireduce_of_uextend");
+        for extend in [unused, unreached] {
             assert!(extend.to_string().ends_with("folded by dead code removal"), "{extend}");
         }
+    }
+}
+
+#[test]
+fn an_extend_that_a_fold_of_its_user_rebuilds_is_followed() {
+    let text = "function %f(i8) -> i32 {
+    block0(v0: i8):
+        v1 = sextend.i64 v0
+        v2 = ireduce.i32 v1
+        return v2
+    }";
+    for (_, isa) in isas() {
+        let mut backend = Backend::new(Options::new().explain(true));
+        let report = backend.compile(&mut context(text), &*isa).unwrap().report;
+        let [old, new] = report.extends() else { panic!("{:#?}", report.extends()) };
+        assert!(
+            old.to_string().ends_with("replaced by v2, through fold_ireduce_of_sextend"),
+            "{old}"
+        );
+        assert!(new.to_string().starts_with("v2 = sextend.i32 v0 (new): stays"), "{new}");
     }
 }
 
@@ -139,9 +164,7 @@ fn every_extend_of_the_filetests_is_followed_to_its_end() {
                 assert_eq!(Vec::from_iter(inputs), written, "{func}");
                 for extend in all {
                     let namesakes = all.iter().filter(|it| it.value == extend.value).count();
-                    let is_right = namesakes == 1
-                        && extend.in_input == func.dfg.value_is_valid(extend.value)
-                        && comes_to_an_end(extend, all, all.len());
+                    let is_right = namesakes == 1 && comes_to_an_end(extend, all, all.len());
                     assert!(is_right, "{extend}\nof {all:#?}\nin {func}");
                 }
                 followed += written.len();

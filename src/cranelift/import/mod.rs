@@ -20,7 +20,7 @@ use crate::ir::{
     Block, Entity, Extension, Function, Inst, Marks, Node, Opcode, Origin, Type, Value, ValueLabel,
 };
 use crate::opt::{Editor, Numbering, canonicalize_nan};
-use crate::report::{Failure, Input, NUMBERING, UNUSED};
+use crate::report::{FOLDING, Failure, Input, NUMBERING, UNUSED};
 use crate::settings::Settings;
 use blocks::Outline;
 use declarations::Declarations;
@@ -148,6 +148,7 @@ impl Importer<'_, '_> {
             self.declarations.abi.check_types(&self.source.dfg, inst)?;
         }
         let op = node.opcode(ty);
+        self.ed.log.because(FOLDING);
         match *results {
             [] if op.is_terminator() => {
                 let (node, origin) =
@@ -218,11 +219,13 @@ impl Importer<'_, '_> {
     /// Makes an extend of the input. If something else stands for it at once, the log is shown an
     /// instruction that was replaced by that.
     fn follow_extend(&mut self, at: Inst, result: clif::Value, ty: Type, node: Node) -> Value {
-        self.ed.log.because(NUMBERING);
         let first_new = self.ed.num_values();
         let value = self.ed.make(at, ty, node);
         let mut own = value;
         if value.index() < first_new || self.ed.node(value) != node {
+            if self.ed.node(value) == node {
+                self.ed.log.because(NUMBERING);
+            }
             own = self.ed.func.draft(ty, node, self.ed.origin(at));
             self.ed.log.removed(own.index());
             if Extension::of(self.ed.opcode(value)) != Extension::None {
