@@ -229,7 +229,8 @@ fn float_unary(op: Opcode, ty: Type, x: f64) -> Option<i64> {
     let half = 1i128 << (ty.bits() - 1);
     let (unsigned, signed) = ((0, 2 * half - 1), (-half, half - 1));
     let saturated = |(lowest, highest)| (x as i128).clamp(lowest, highest);
-    let checked = |range| (!x.is_nan() && saturated(range) == x as i128).then(|| x as i128 as i64);
+    let checked =
+        |range| (!x.is_nan() && saturated(range) == x as i128).then_some(x as i128 as i64);
     match op {
         Opcode::Sqrt => rounded(ty, x.sqrt()),
         Opcode::Ceil => rounded(ty, x.ceil()),
