@@ -12,6 +12,10 @@
 //! is compiled by stock Cranelift, whole, and the report says why. A [`Backend`] offers the same
 //! two calls with [`Options`]. The free functions keep one for each thread. None changes `ctx.func`.
 //!
+//! Each version of Cranelift from 0.135 to 0.139 has a feature, such as `cranelift-0_139`, and a
+//! module, such as `v0_139`. The names at the top are those of the oldest version in the build, which
+//! by default is 0.135. From 0.137 on, `wrap_isa` puts extfold behind Cranelift's own calls.
+//!
 //! Set Cranelift's `opt_level` to `speed`, as most folds need it. This is a whole program:
 //!
 //! ```
@@ -23,7 +27,6 @@
 extern crate alloc;
 
 mod analysis;
-mod cranelift;
 mod emit;
 mod frame;
 mod ir;
@@ -36,14 +39,9 @@ mod regalloc;
 mod report;
 mod settings;
 mod target;
+mod versions;
 
-pub use cranelift_codegen;
-pub use cranelift_module;
-
-#[cfg(feature = "object")]
-pub use cranelift::add_unwind_info;
-pub use cranelift::{
-    Backend, Compiled, Error, Extend, Fallback, Fold, Hints, Report, compile, define_function,
-};
 pub use options::Options;
 pub use pipeline::Pass;
+pub use versions::oldest::*;
+pub use versions::*;

@@ -6,6 +6,7 @@ use crate::ir::CallConv;
 pub(crate) struct Settings {
     /// The ISA flags that are set, by their names.
     pub features: Vec<&'static str>,
+    pub dialect: Dialect,
     pub is_windows: bool,
     pub opt_level: OptLevel,
     /// [`Options::stress`](crate::Options::stress).
@@ -43,6 +44,20 @@ pub(crate) struct Settings {
     pub logs_allocation: bool,
     pub log2_padding_plus_one: u8,
     pub describes_blocks: bool,
+}
+
+/// The rules of linking and calling that changed from one version of Cranelift to the next.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dialect {
+    /// On x86-64 the relocation of a call may lead to a veneer, so an address has another kind.
+    pub addresses_differ_from_calls: bool,
+    /// x86-64's `windows_fastcall` returns a second float in `xmm1`.
+    pub windows_returns_two_floats: bool,
+    /// In AArch64's `system_v` and `apple_aarch64`, stock follows the platform: after an i128 on the
+    /// stack, no integer gets a register.
+    pub arm_i128_exhausts: bool,
+    /// x86-64's `tail` passes the pointer to its results after the arguments.
+    pub tail_return_area_is_last: bool,
 }
 
 impl Settings {

@@ -7,8 +7,8 @@ const SRC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src");
 
 /// Each imports only from those after it.
 #[rustfmt::skip]
-const LAYERS: [&str; 15] = [
-    "lib", "cranelift", "pipeline", "target", "emit", "frame", "regalloc", "isel", "mir", "opt",
+const LAYERS: [&str; 16] = [
+    "lib", "versions", "cranelift", "pipeline", "target", "emit", "frame", "regalloc", "isel", "mir", "opt",
     "analysis", "settings", "ir", "report", "options",
 ];
 
@@ -35,6 +35,8 @@ fn sources() -> Vec<Source> {
         let path = file.strip_prefix(SRC).unwrap().to_owned();
         let layer = path.with_extension("").iter().next().unwrap().to_str().unwrap().to_owned();
         let depth = path.iter().count() - usize::from(path.ends_with("mod.rs"));
+        // Two modules of `versions.rs` stand above that folder.
+        let depth = depth + if ["cranelift", "versions"].contains(&&*layer) { 2 } else { 0 };
         Source { path, layer, depth, code: Vec::from_iter(lines).join("\n") }
     };
     files.map(read).collect()
@@ -105,8 +107,19 @@ fn only_its_own_folder_names_cranelift() {
     let crates = ["cranelift_codegen", "cranelift_module", "cranelift_object"];
     let naming =
         sources().into_iter().filter(|it| crates.iter().any(|name| it.code.contains(name)));
-    let (allowed, others): (Vec<_>, Vec<_>) =
-        naming.partition(|source| ["lib", "cranelift"].contains(&source.layer.as_str()));
+    let (allowed, others): (Vec<_>, Vec<_>) = naming
+        .partition(|source| ["lib", "versions", "cranelift"].contains(&source.layer.as_str()));
     assert!(!allowed.is_empty());
     assert_eq!(Vec::from_iter(others.iter().map(|source| &source.path)), [Path::new(""); 0]);
+}
+
+/// A file that did not would get the default version's, whichever version it is compiled for.
+#[test]
+fn that_folder_takes_cranelift_from_its_parent() {
+    for Source { path, code, .. } in sources().iter().filter(|it| it.layer == "cranelift") {
+        for name in ["cranelift_codegen", "cranelift_module", "cranelift_object"] {
+            let is_taken = names_after(code, "use super::").contains(&name);
+            assert!(is_taken || !code.contains(name), "{} lacks `super::{name}`", path.display());
+        }
+    }
 }

@@ -115,7 +115,9 @@ impl Memory {
     /// The walk passes an instruction that may write.
     pub fn write(&mut self, func: &Function, inst: Inst) {
         let store = match func.node(inst) {
-            Node::Store { access, .. } => Some((inst, self.state[class(access)], self.state[ANY])),
+            Node::Store { access, .. } if !access.flags.volatile() => {
+                Some((inst, self.state[class(access)], self.state[ANY]))
+            }
             _ => None,
         };
         self.advance(changed_by(func, inst), store);

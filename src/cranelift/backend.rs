@@ -2,16 +2,17 @@
 
 use std::cell::RefCell;
 
-use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{CompiledCode, Context, ir};
+use cranelift_codegen::{CodegenError, CompiledCode, Context, ir};
 use cranelift_module::{FuncId, Module, ModuleReloc};
 use target_lexicon::Architecture;
 
 use super::export::export;
-use super::fallback::StockInput;
 use super::import::{Abi, import};
-use super::{Error, Fallback, Hints, Report, settings};
+use super::{
+    Error, Fallback, Hints, Report, cranelift_codegen, cranelift_module, differences, fallback,
+    settings,
+};
 use crate::emit::Encode;
 use crate::ir::Function;
 use crate::isel::Select;
@@ -33,6 +34,9 @@ pub struct Compiled {
     pub code: CompiledCode,
     /// What folded, or why the function fell back.
     pub report: Report,
+    /// Whether a module compiled it, and so knows all that there is to know of it.
+    #[allow(dead_code, reason = "only `add_unwind_info` reads it")]
+    pub(crate) is_by_module: bool,
 }
 
 /// A compiler that keeps its buffers between functions. Use one for each thread.
@@ -84,15 +88,11 @@ impl Backend {
         isa: &dyn TargetIsa,
         hints: &Hints,
     ) -> Result<Compiled, Error> {
-        match self.compile_or_decline(ctx, isa, hints) {
-            Err(Error::Unsupported(fallback)) if !self.options.strict => {
-                let input = StockInput::prepare(ctx, isa, fallback, false)?;
-                let result = ctx.compile(isa, &mut ControlPlane::default());
-                let result = result.map(drop).map_err(|error| error.inner.into());
-                input.finish(ctx, isa, result)
-            }
-            result => result,
-        }
+        ctx.take_compiled_code();
+        ctx.verify_if(isa)?;
+        let mut compiled = self.compile_or_fall_back(&ctx.func, isa, hints, ctx.want_disasm)?;
+        differences::rebase(&mut compiled.code, &ctx.func);
+        Ok(compiled)
     }
 
     /// Replaces `module.define_function(id, ctx)`, for a `JITModule`, an `ObjectModule` or any
@@ -115,60 +115,79 @@ impl Backend {
         ctx: &mut Context,
         hints: &Hints,
     ) -> Result<Compiled, Error> {
-        match self.compile_or_decline(ctx, module.isa(), hints) {
-            Ok(compiled) => {
-                let buffer = &compiled.code.buffer;
-                let relocs = buffer.relocs().iter();
-                let relocs: Vec<_> = relocs
-                    .map(|reloc| ModuleReloc::from_mach_reloc(reloc, &ctx.func, id))
-                    .collect();
-                module.define_function_bytes(
-                    id,
-                    buffer.alignment.into(),
-                    buffer.data(),
-                    &relocs,
-                )?;
-                Ok(compiled)
+        if let call @ Some(_) = first_try_call(&ctx.func) {
+            ctx.take_compiled_code();
+            ctx.verify_if(module.isa())?;
+            let reason = "an exception table, which a `Module` takes only from stock Cranelift";
+            let why = Fallback::new(reason.into(), &ctx.func, call);
+            return match self.options.strict {
+                true => Err(Error::Unsupported(why)),
+                false => fallback::define(module, id, ctx, why),
+            };
+        }
+        let compiled = self.compile_with_hints(ctx, module.isa(), hints)?;
+        let code = &compiled.code;
+        if differences::has_separate_constants(code) {
+            let what = "constants in a module, with `separate_constant_pool`";
+            return Err(CodegenError::Unsupported(what.into()).into());
+        }
+        let relocs = code.buffer.relocs().iter();
+        let relocs = relocs.map(|reloc| ModuleReloc::from_mach_reloc(reloc, &ctx.func, id));
+        let (alignment, relocs) = (differences::alignment(code), Vec::from_iter(relocs));
+        module.define_function_bytes(id, alignment, code.buffer.data(), &relocs)?;
+        Ok(compiled)
+    }
+
+    /// The code is yet to be [rebased](differences::rebase).
+    fn compile_or_fall_back(
+        &mut self,
+        source: &ir::Function,
+        isa: &dyn TargetIsa,
+        hints: &Hints,
+        lists: bool,
+    ) -> Result<Compiled, Error> {
+        match self.compile_or_decline(source, isa, hints, lists) {
+            Err(Error::Unsupported(why)) if !self.options.strict => {
+                fallback::compile(source, isa, lists, why)
             }
-            Err(Error::Unsupported(fallback)) if !self.options.strict => {
-                let input = StockInput::prepare(ctx, module.isa(), fallback, true)?;
-                let result = module.define_function(id, ctx).map_err(Error::from);
-                input.finish(ctx, module.isa(), result)
-            }
-            Err(error) => Err(error),
+            result => result,
         }
     }
 
     fn compile_or_decline(
         &mut self,
-        ctx: &mut Context,
+        source: &ir::Function,
         isa: &dyn TargetIsa,
         hints: &Hints,
+        lists: bool,
     ) -> Result<Compiled, Error> {
-        ctx.take_compiled_code();
-        ctx.verify_if(isa)?;
         let reason = match isa.triple().architecture {
             _ if isa.pointer_type() != ir::types::I64 => "32-bit pointers".to_owned(),
             Architecture::X86_64 | Architecture::X86_64h => {
-                return self.run::<X64>(ctx, isa, hints);
+                return self.run::<X64>(source, isa, hints, lists);
             }
-            Architecture::Aarch64(_) => return self.run::<AArch64>(ctx, isa, hints),
+            Architecture::Aarch64(_) => return self.run::<AArch64>(source, isa, hints, lists),
             other => format!("the architecture `{other}`"),
         };
-        Err(Error::Unsupported(Fallback::new(reason, &ctx.func, None)))
+        Err(Error::Unsupported(Fallback::new(reason, source, None)))
     }
 
     fn run<T: Select + Encode>(
         &mut self,
-        ctx: &Context,
+        source: &ir::Function,
         isa: &dyn TargetIsa,
         hints: &Hints,
+        lists: bool,
     ) -> Result<Compiled, Error> {
-        let (Self { options, func, numbering, allocator }, source) = (self, &ctx.func);
+        let Self { options, func, numbering, allocator } = self;
         func.clear();
         let prints = options.printed != 0;
         func.log = Log::new(options.explain, prints, options.timed, source.dfg.num_values());
         let settings = settings::read(isa, options);
+        if let Some(name) = settings::unknown(isa, &settings) {
+            let reason = format!("the setting `{name}`");
+            return Err(Error::Unsupported(Fallback::new(reason, source, None)));
+        }
         let (target, no_hints) = (T::new(&settings), Hints::new());
         let convention = |call_conv| target.convention(call_conv);
         let takes_hints = options.runs(Pass::Hints) && settings.opt_level != OptLevel::None;
@@ -182,13 +201,21 @@ impl Backend {
             func,
             numbering,
         )
-        .and_then(|ed| pipeline::run(&target, ed, options, ctx.want_disasm, allocator));
+        .and_then(|ed| pipeline::run(&target, ed, options, lists, allocator));
         let Output { emitted, frame, mut log, listing } =
             output.map_err(|failure| Error::of(failure, source))?;
         let code = CompiledCode { vcode: listing, ..export(isa, source, &frame, emitted)? };
         log.lap("export");
-        Ok(Compiled { code, report: Report::new(log, source) })
+        Ok(Compiled { code, report: Report::new(log, source), is_by_module: false })
     }
+}
+
+/// `Module::define_function_bytes` has no place for the handlers of such an instruction.
+fn first_try_call(func: &ir::Function) -> Option<usize> {
+    let blocks = func.layout.blocks().take_while(|_| !func.dfg.exception_tables.is_empty());
+    let mut ends = blocks.filter_map(|block| func.layout.last_inst(block));
+    ends.find(|&end| func.dfg.insts[end].exception_table().is_some())
+        .map(|end| end.as_u32() as usize)
 }
 
 /// Runs `work` with this thread's backend. A module that compiles from within gets a new one.
@@ -202,6 +229,23 @@ fn with_backend<R>(work: impl FnOnce(&mut Backend) -> R) -> R {
     }
     result
 }
+
+since! { 137: {
+    /// What the wrapper calls, once Cranelift has verified the function. The code is not rebased.
+    pub(super) fn compile_verified(
+        source: &ir::Function,
+        isa: &dyn TargetIsa,
+        options: &Options,
+        lists: bool,
+    ) -> Result<Compiled, Error> {
+        with_backend(|backend| {
+            let own = std::mem::replace(&mut backend.options, options.clone());
+            let result = backend.compile_or_fall_back(source, isa, &Hints::new(), lists);
+            backend.options = own;
+            result
+        })
+    }
+}}
 
 /// Replaces `ctx.compile(isa, ..)`. See [`Backend::compile`].
 pub fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Compiled, Error> {

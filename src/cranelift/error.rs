@@ -5,7 +5,7 @@ use std::fmt;
 use cranelift_codegen::{CodegenError, ir};
 use cranelift_module::ModuleError;
 
-use super::Fallback;
+use super::{Fallback, cranelift_codegen, cranelift_module};
 use crate::report::Failure;
 
 /// Why a function was not compiled.

@@ -14,11 +14,13 @@ use cranelift_codegen::{
 use target_lexicon::Architecture;
 
 use super::unwind::correct_unwind_info;
+use super::{cranelift_codegen, differences};
 use crate::emit::{Emitted, Home, Record, Reloc, UnwindInst, with_relocs};
 use crate::frame::Frame;
 use crate::ir::{Entity, LibCall, Name, StackSlot};
 use crate::mir::{Area, excess_alignment};
 
+/// The code is yet to be [rebased](differences::rebase).
 pub(super) fn export(
     isa: &dyn TargetIsa,
     source: &clif::Function,
@@ -31,7 +33,7 @@ pub(super) fn export(
     buffer
         .set_log2_min_function_alignment(alignment.max(isa.flags().log2_min_function_alignment()));
 
-    let mut in_source = false;
+    let (base, mut in_source) = (source.params.base_srcloc(), false);
     for (offset, record) in records {
         buffer.put_data(&bytes[buffer.cur_offset() as usize..offset as usize]);
         match record {
@@ -42,7 +44,8 @@ pub(super) fn export(
             Record::CallSite => buffer.add_call_site(),
             Record::Patchable(len) => buffer.add_patchable_call_site(len),
             Record::DebugTags { origin, is_after } => {
-                let position = if is_after { MachDebugTagPos::Post } else { MachDebugTagPos::Pre };
+                let position =
+                    if is_after { differences::AFTER_CALL } else { MachDebugTagPos::Pre };
                 match source.debug_tags.get(clif::Inst::new(origin.index())) {
                     [] => {}
                     tags => buffer.push_debug_tags(position, tags),
@@ -54,7 +57,8 @@ pub(super) fn export(
                     buffer.end_srcloc();
                 }
                 if in_source {
-                    buffer.start_srcloc(clif::RelSourceLoc::new(loc.0));
+                    let loc = clif::SourceLoc::new(loc.0);
+                    buffer.start_srcloc(clif::RelSourceLoc::from_base_offset(base, loc));
                 }
             }
         }
@@ -78,14 +82,14 @@ pub(super) fn export(
         });
         (clif::ValueLabel::new(label.index()), ranges.collect())
     });
-    let mut code = CompiledCode {
-        // Our locations are absolute already.
-        buffer: buffer.apply_base_srcloc(clif::SourceLoc::new(0)),
-        vcode: None,
-        value_labels_ranges: ranges.collect(),
-        bb_starts: block_starts,
-        bb_edges: block_edges,
-    };
+    let (vcode, value_labels_ranges) = (None, ranges.collect());
+    let (bb_starts, bb_edges) = (block_starts, block_edges);
+    let buffer = since!(137, buffer, buffer.apply_base_srcloc(base));
+    let mut code = since!(
+        139,
+        CompiledCode { buffer, constants: None, vcode, value_labels_ranges, bb_starts, bb_edges },
+        CompiledCode { buffer, vcode, value_labels_ranges, bb_starts, bb_edges }
+    );
     correct_unwind_info(isa, &mut code)?;
     Ok(code)
 }

@@ -3,6 +3,7 @@
 use cranelift_codegen::ir::Value;
 use rustc_hash::FxHashMap;
 
+use super::cranelift_codegen;
 use crate::ir::Marks;
 
 /// Promises that some instructions of one function never wrap.

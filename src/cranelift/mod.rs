@@ -1,7 +1,11 @@
 //! All that knows Cranelift: the entry points, the way in from CLIF and the way out to a
 //! `CompiledCode`, and falling back to stock.
+//!
+//! This folder is compiled once for each version in the build. So a file takes Cranelift's crates
+//! from `super`, and its neighbours too, never from `crate`.
 
 mod backend;
+mod differences;
 mod error;
 mod export;
 mod fallback;
@@ -11,9 +15,13 @@ mod report;
 mod settings;
 mod unwind;
 
+use super::{MINOR, cranelift_codegen, cranelift_module};
 pub use backend::{Backend, Compiled, compile, define_function};
 pub use error::Error;
 pub use hints::Hints;
 pub use report::{Extend, Fallback, Fold, Report};
-#[cfg(feature = "object")]
-pub use unwind::add_unwind_info;
+
+since! { 137: {
+    mod wrapper;
+    pub use wrapper::{wrap_isa, wrap_isa_with};
+}}

@@ -7,6 +7,7 @@ use std::time::Duration;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, Inst, Value};
 
+use super::cranelift_codegen;
 use crate::Pass;
 use crate::report::{Fate, Log};
 

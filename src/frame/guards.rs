@@ -6,7 +6,8 @@
 use regalloc2::PReg;
 use smallvec::SmallVec;
 
-use crate::ir::Function;
+use super::RECORD_BYTES;
+use crate::ir::{self, Function, Name};
 use crate::mir::Convention;
 use crate::settings::Settings;
 
@@ -27,6 +28,10 @@ pub(crate) struct StackLimit {
     pub vmctx: PReg,
     /// The offsets of the loads that lead from `vmctx` to it, in order.
     pub loads: SmallVec<[i32; 2]>,
+    /// What to jump to in place of a trap. Then the check comes before the record.
+    pub handler: Option<Name>,
+    /// The stack that must be free below the stack pointer at the check.
+    pub bytes: u32,
 }
 
 /// A write to each page that the stack pointer would otherwise skip.
@@ -45,9 +50,11 @@ impl Guards {
         convention: &Convention,
         bytes: u32,
     ) -> Self {
-        let limit = func.stack_limit.clone().filter(|_| bytes > 0).map(|loads| {
+        let limit = func.stack_limit.clone().filter(|_| bytes > 0).map(|limit| {
+            let ir::StackLimit { loads, handler } = limit;
             let vmctx = convention.vmctx(&func.signature).expect("import found it in a register");
-            StackLimit { vmctx, loads }
+            let bytes = bytes + if handler.is_some() { RECORD_BYTES } else { 0 };
+            StackLimit { vmctx, loads, handler, bytes }
         });
         // The stack pointer stays aligned from probe to probe.
         let interval = settings.log2_probe_interval.map(|log2| 1 << log2.clamp(4, 31));
@@ -63,6 +70,18 @@ impl Guards {
         self.limit.is_some() || self.probes.is_some()
     }
 
+    /// The limit, if it has a handler.
+    pub fn before_record(&self) -> Option<&StackLimit> {
+        self.limit.as_ref().filter(|limit| limit.handler.is_some())
+    }
+
+    /// The limit, if it traps.
+    pub fn after_record(&self) -> Option<&StackLimit> {
+        self.limit.as_ref().filter(|limit| limit.handler.is_none())
+    }
+}
+
+impl StackLimit {
     /// Whether the stack pointer could be less than `bytes`.
     pub fn may_wrap(&self) -> bool {
         self.bytes >= LOWEST_STACK_ADDRESS

@@ -72,8 +72,14 @@ pub(crate) struct Slot {
     pub align_shift: u8,
 }
 
-/// The offsets of the loads that lead from `vmctx` to the lowest address that may be used.
-pub(crate) type StackLimit = SmallVec<[i32; 2]>;
+/// The lowest address that the function's frame may have.
+#[derive(Clone, Debug)]
+pub(crate) struct StackLimit {
+    /// The offsets of the loads that lead from `vmctx` to it, in order.
+    pub loads: SmallVec<[i32; 2]>,
+    /// What to jump to in place of a trap, with the registers and the stack as they were on entry.
+    pub handler: Option<super::Name>,
+}
 
 /// What a value is: all that a rule reads.
 #[derive(Clone, Copy)]

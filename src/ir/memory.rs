@@ -43,6 +43,7 @@ impl Region {
 impl MemFlags {
     const READONLY: u8 = 1;
     const CAN_MOVE: u8 = 2;
+    const VOLATILE: u8 = 4;
 
     pub fn with_readonly(self, readonly: bool) -> Self {
         self.with(Self::READONLY, readonly)
@@ -52,12 +53,23 @@ impl MemFlags {
         self.with(Self::CAN_MOVE, can_move)
     }
 
+    pub fn with_volatile(self, volatile: bool) -> Self {
+        self.with(Self::VOLATILE, volatile)
+    }
+
     fn with(self, promise: u8, holds: bool) -> Self {
         Self { promises: self.promises & !promise | if holds { promise } else { 0 }, ..self }
     }
 
+    /// Whether the access shows only in the bytes that it moves. A volatile one counts as one that may
+    /// trap, and so keeps its exact bytes and its place among effects, used or not.
     pub fn notrap(self) -> bool {
-        self.trap.is_none()
+        self.trap.is_none() && !self.volatile()
+    }
+
+    /// The access is made as written. No other stands in for it, nor it for another.
+    pub fn volatile(self) -> bool {
+        self.promises & Self::VOLATILE != 0
     }
 
     /// The bytes do not change from this access on.

@@ -199,6 +199,7 @@ fn flags(Access { flags, .. }: Access, order: Endianness) -> String {
         Some(trap).filter(|trap| trap != "heap_oob"),
         flags.readonly().then(|| "readonly".to_owned()),
         flags.can_move().then(|| "can_move".to_owned()),
+        flags.volatile().then(|| "volatile".to_owned()),
         (order == Endianness::Big).then(|| "big".to_owned()),
         flags.region.map(|region| format!("region{}", region.index())),
     ];

@@ -47,6 +47,18 @@ impl<T: Select> Arrivals<T> {
     pub fn at(start: Start) -> Self {
         Self { start, fixed: SmallVec::new(), then: Vec::new() }
     }
+
+    fn take(&mut self, dst: Reg, ty: Type, location: Location) {
+        match location {
+            Location::Reg(preg) => self.fixed.push((dst, preg)),
+            Location::Stack(offset, slot) => {
+                // Four bytes are the cheapest load into a float register.
+                let least = if ty.is_int() { Size::S8 } else { Size::S32.min(slot) };
+                let mem = self.start.plus(offset).memory(Size::of(ty).max(least));
+                self.then.push(Op::Load { dst, mem, signed: false });
+            }
+        }
+    }
 }
 
 impl<T: Select> Lowering<'_, T> {
@@ -66,7 +78,9 @@ impl<T: Select> Lowering<'_, T> {
         let func = self.func;
         let assignment = self.convention(&func.signature).assign(&func.signature);
         let mut arrivals = Arrivals::at(Start::INCOMING);
-        arrivals.fixed.extend(self.return_area.zip(assignment.return_area));
+        if let Some((pointer, location)) = self.return_area.zip(assignment.return_area) {
+            arrivals.take(pointer, I64, location);
+        }
         for (&param, &passing) in func.params(self.block).iter().zip(&assignment.args.of) {
             if self.is_wanted(param) {
                 let regs = self.receive(self.value_type(param), passing, &mut arrivals);
@@ -97,15 +111,7 @@ impl<T: Select> Lowering<'_, T> {
 
     fn take(&mut self, ty: Type, location: Location, to: &mut Arrivals<T>) -> Reg {
         let dst = self.temp(class_of(ty));
-        match location {
-            Location::Reg(preg) => to.fixed.push((dst, preg)),
-            Location::Stack(offset, slot) => {
-                // Four bytes are the cheapest load into a float register.
-                let least = if ty.is_int() { Size::S8 } else { Size::S32.min(slot) };
-                let mem = to.start.plus(offset).memory(Size::of(ty).max(least));
-                to.then.push(Op::Load { dst, mem, signed: false });
-            }
-        }
+        to.take(dst, ty, location);
         dst
     }
 
@@ -152,10 +158,7 @@ impl<T: Select> Lowering<'_, T> {
         start: Start,
     ) -> SmallVec<[Fixed; 6]> {
         let mut fixed = SmallVec::new();
-        let mut put = |cx: &mut Self, reg, location| match location {
-            Location::Reg(preg) => fixed.push((reg, preg)),
-            Location::Stack(offset, size) => cx.store_reg(reg, start.plus(offset).memory(size)),
-        };
+        let mut put = |cx: &mut Self, reg, location| fixed.extend(cx.put(reg, location, start));
         for (passing, regs) in with_regs(to, regs) {
             match passing {
                 Passing::Whole(location) => put(self, regs[0], location),
@@ -172,6 +175,15 @@ impl<T: Select> Lowering<'_, T> {
             }
         }
         fixed
+    }
+
+    /// Stores the value, or pairs it with its register.
+    pub(super) fn put(&mut self, reg: Reg, location: Location, start: Start) -> Option<Fixed> {
+        match location {
+            Location::Reg(preg) => return Some((reg, preg)),
+            Location::Stack(offset, size) => self.store_reg(reg, start.plus(offset).memory(size)),
+        }
+        None
     }
 
     pub(super) fn address_of(&mut self, start: Start) -> Reg {

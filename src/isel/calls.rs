@@ -33,7 +33,8 @@ impl<'a, T: Select> Lowering<'a, T> {
         }
     }
 
-    /// The callee's arguments end where ours do. The frame makes room if they start lower.
+    /// The callee's arguments end where ours do. The frame makes room if they start lower. A callee
+    /// that pops nothing has our own signature.
     pub(super) fn lower_tail_call(&mut self) {
         let (signature, regs, Call { callee, .. }) = self.call_operands();
         let convention = self.convention(signature);
@@ -52,7 +53,10 @@ impl<'a, T: Select> Lowering<'a, T> {
             self.copy_structs(&structs, start);
         }
         let mut args = self.hand_over(&regs, &assignment.args, start);
-        args.extend(self.return_area.zip(assignment.return_area));
+        if let Some((pointer, location)) = self.return_area.zip(assignment.return_area) {
+            args.extend(self.put(pointer, location, start));
+        }
+        let stack_bytes = if convention.callee_pops { stack_bytes } else { 0 };
         self.end_block(Exit::TailCall(Box::new(TailCall { callee, args, stack_bytes })));
     }
 
@@ -118,8 +122,9 @@ impl<'a, T: Select> Lowering<'a, T> {
 
         self.copy_structs(&structs(&assignment.args, args), Start::OUTGOING);
         call.args = self.hand_over(args, &assignment.args, Start::OUTGOING);
-        if let Some(preg) = assignment.return_area {
-            call.args.push((self.address_of(return_area), preg));
+        if let Some(location) = assignment.return_area {
+            let pointer = self.address_of(return_area);
+            call.args.extend(self.put(pointer, location, Start::OUTGOING));
         }
 
         let mut arrivals = Arrivals::at(return_area);

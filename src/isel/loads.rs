@@ -89,7 +89,7 @@ impl<T: Select> Lowering<'_, T> {
     pub fn sinkable(&self, value: Value) -> Option<Sinkable> {
         let (func, access) = (self.func, self.plain_load(value)?);
         let is_free = func.uses(value) == 1 && !self.is_wanted(value) && self.loads.sunk.is_none();
-        if !is_free || func.block_of(value) != self.block {
+        if !is_free || access.flags.volatile() || func.block_of(value) != self.block {
             return None;
         }
         // No load passes a write. One that may trap passes no other trap either, nor a load, whose

@@ -30,7 +30,7 @@ impl<T: Select> Lowering<'_, T> {
     pub fn memory(&mut self, access: Access) -> Memory {
         let size = Size::of(access.ty);
         let reach = ForAccess { cx: self, size };
-        let mut memory = match match_mode(self.func, &reach, access.addr, access.offset) {
+        let memory = match match_mode(self.func, &reach, access.addr, access.offset) {
             Some(mode) => self.take_mode(&mode, size),
             // The offset is too large for any mode, but every target adds two registers.
             None => {
@@ -39,8 +39,7 @@ impl<T: Select> Lowering<'_, T> {
                 Memory { index, ..Memory::at(Base::Reg(self.reg(access.addr)), 0, size) }
             }
         };
-        memory.trap = access.flags.trap;
-        memory
+        memory.with(access.flags)
     }
 
     /// The best mode for the low limb of an i128 that reaches the high limb too.

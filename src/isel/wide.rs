@@ -65,7 +65,7 @@ impl<T: Select> Lowering<'_, T> {
 
     pub fn folded_limbs(&mut self, access: Access) -> Memory {
         let mode = self.limbs_mode(access).expect("the limbs were found within reach");
-        Memory { trap: access.flags.trap, ..self.take_mode(&mode, Size::S64) }
+        self.take_mode(&mode, Size::S64).with(access.flags)
     }
 
     pub fn access_address(&self, access: Access) -> (Value, i64) {
@@ -74,7 +74,7 @@ impl<T: Select> Lowering<'_, T> {
 
     pub fn memory_at(&self, address: Reg, access: Access) -> Memory {
         let size = Size::of(access.ty).min(Size::S64);
-        Memory { trap: access.flags.trap, ..Memory::at(Base::Reg(address), 0, size) }
+        Memory::at(Base::Reg(address), 0, size).with(access.flags)
     }
 
     pub fn limb_memory(&self, &limb: &Limb, low: Memory) -> Memory {

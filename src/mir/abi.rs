@@ -5,7 +5,7 @@ use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 use smallvec::SmallVec;
 
 use super::Size;
-use crate::ir::types::I128;
+use crate::ir::types::{I64, I128};
 use crate::ir::{AbiParam, ArgumentPurpose, Extension, Signature, Type};
 
 /// The most stack that the arguments of a call may take, and the most for its results.
@@ -17,9 +17,10 @@ pub(crate) struct Convention {
     pub args: Placement,
     pub results: Placement,
     /// Points to the results that do not fit in registers. If it is the first register for
-    /// arguments, those move up by one.
-    pub return_area: PReg,
-    /// Whether the callee takes its arguments off the stack, as tail calls require.
+    /// arguments, those move up by one. `None` if the pointer is passed as a last argument.
+    pub return_area: Option<PReg>,
+    /// Whether the callee takes its arguments off the stack, as tail calls of another
+    /// signature require.
     pub callee_pops: bool,
     /// What a caller must take to be lost in a call.
     pub clobbers: PRegSet,
@@ -101,8 +102,8 @@ pub(crate) struct Assignment {
     pub args: Locations,
     /// Those of [`returns_of`] the signature.
     pub results: Locations,
-    /// The register that points to the results on the stack, if there are any.
-    pub return_area: Option<PReg>,
+    /// Where the pointer to the results on the stack is, if there are any.
+    pub return_area: Option<Location>,
 }
 
 pub(crate) fn class_of(ty: Type) -> RegClass {
@@ -133,9 +134,25 @@ const fn first_32(class: RegClass) -> PRegSet {
 impl Convention {
     pub(crate) fn assign(&self, signature: &Signature) -> Assignment {
         let results = self.results.locate(returns_of(signature), 0);
-        let return_area = (results.stack_bytes > 0).then_some(self.return_area);
-        let taken = usize::from(return_area == self.args.ints.first().copied());
-        Assignment { args: self.args.locate(&signature.params, taken), results, return_area }
+        let (mut args, mut return_area) = (self.args.locate(&signature.params, 0), None);
+        match self.return_area {
+            _ if results.stack_bytes == 0 => {}
+            Some(preg) => {
+                if self.args.ints.first() == Some(&preg) {
+                    args = self.args.locate(&signature.params, 1);
+                }
+                return_area = Some(Location::Reg(preg));
+            }
+            None => {
+                args =
+                    self.args.locate(&[&signature.params[..], &[AbiParam::new(I64)]].concat(), 0);
+                let Some(Passing::Whole(last)) = args.of.pop() else {
+                    unreachable!("it is a word")
+                };
+                return_area = Some(last);
+            }
+        }
+        Assignment { args, results, return_area }
     }
 
     /// Whether some result of the signature does not fit in a register.
@@ -165,6 +182,12 @@ impl Convention {
                 && matches!(passing, Passing::Whole(Location::Stack(offset, _))
                     if offset as u32 + 8 > stack_bytes)
         })
+    }
+
+    /// Whether some argument is passed as a pointer to a copy.
+    pub fn passes_by_reference(&self, signature: &Signature) -> bool {
+        let is_reference = |passing| matches!(passing, Passing::Reference { .. });
+        self.args.positional && self.assign(signature).args.of.into_iter().any(is_reference)
     }
 
     /// The stack that the arguments take.

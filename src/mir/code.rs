@@ -205,7 +205,7 @@ impl Call {
 pub(crate) struct TailCall {
     pub callee: Callee,
     pub args: SmallVec<[Fixed; 6]>,
-    /// The callee's stack arguments, which are in place already.
+    /// The stack arguments that the callee pops. All are in place already.
     pub stack_bytes: u32,
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Reg, Visitor};
 use crate::analysis::address::Index;
-use crate::ir::{StackSlot, TrapCode, Type};
+use crate::ir::{MemFlags, StackSlot, TrapCode, Type};
 
 /// The unit in which the register allocators count spill slots.
 pub(crate) const SLOT_BYTES: usize = 8;
@@ -56,6 +56,8 @@ pub(crate) struct Memory {
     pub size: Size,
     /// Recorded at the instruction that makes the access.
     pub trap: Option<TrapCode>,
+    /// It is never joined with another.
+    pub volatile: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +82,12 @@ pub(crate) enum Area {
 impl Memory {
     /// An operand that cannot trap, with no index.
     pub fn at(base: Base, disp: i32, size: Size) -> Self {
-        Self { base, index: None, disp, size, trap: None }
+        Self { base, index: None, disp, size, trap: None, volatile: false }
+    }
+
+    /// The same operand, for an access with these flags.
+    pub fn with(self, flags: MemFlags) -> Self {
+        Self { trap: flags.trap, volatile: flags.volatile(), ..self }
     }
 
     /// Whether it is a slot of the register allocator's.

@@ -110,11 +110,12 @@ fn a_slot_aligned_beyond_the_stack_has_no_layout_and_no_fallback() {
 #[test]
 fn a_module_is_not_given_stocks_unwind_info_for_a_frame_that_grows() {
     let text = "function u0:0(i64) tail {
-            ss0 = explicit_slot 8
-            fn0 = u0:0(i64) tail
+            sig0 = (i64) tail
+            fn0 = u0:0 sig0
             sig1 = (i64, i64, i64, i64, i64, i64, i64) tail
         block0(v0: i64):
-            call fn0(v0), stack_map=[i64 @ ss0+0]
+            try_call fn0(v0), sig0, block1, []
+        block1:
             return_call_indirect sig1, v0(v0, v0, v0, v0, v0, v0, v0)
         }";
     let define = |triple, flag| {

@@ -4,7 +4,8 @@ use cranelift_codegen::ir::{Function, Inst, Signature};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use target_lexicon::{Architecture, OperatingSystem};
 
-use super::super::{import, settings};
+use super::super::{differences, import, settings};
+use super::{MINOR, cranelift_codegen};
 use crate::mir::{Convention, Target, excess_alignment};
 use crate::target::{AArch64, X64};
 use crate::{Options, ir};
@@ -17,11 +18,19 @@ pub(super) fn stock_frame_fault(isa: &dyn TargetIsa, func: &Function) -> Option<
         if convention.differs_from_stock(&ours) {
             return Some(format!("an argument after an `i128` on the stack, in `{signature}`"));
         }
-        if is_called && convention.extends_past_arguments(&ours) {
+        if MINOR < 136 && is_called && convention.extends_past_arguments(&ours) {
             return Some(format!("an extended argument at the end of the stack, in `{signature}`"));
         }
     }
-    let has_guards = func.stack_limit.is_some() || isa.flags().enable_probestack();
+    if let Some((inst, _)) = calls(func).find(|&(inst, signature)| {
+        let is_tail = func.dfg.insts[inst].opcode().is_return();
+        is_tail
+            && convention(isa, signature).is_some_and(|(it, ours)| it.passes_by_reference(&ours))
+    }) {
+        let call = func.dfg.display_inst(inst);
+        return Some(format!("a tail call with an argument by reference, in `{call}`"));
+    }
+    let has_guards = differences::stack_limit(func).is_some() || isa.flags().enable_probestack();
     if is_x64(isa) && func.signature.call_conv == CallConv::PreserveAll && has_guards {
         return Some("`preserve_all` with a `stack_limit` or `enable_probestack`".into());
     }
@@ -33,7 +42,8 @@ pub(super) fn stock_frame_fault(isa: &dyn TargetIsa, func: &Function) -> Option<
 /// Names a tail call for which stock's System V unwind info misplaces the saved registers. That
 /// matters where a module reads the info before we can correct it.
 pub(crate) fn stock_unwind_fault(isa: &dyn TargetIsa, func: &Function) -> Option<String> {
-    let is_affected = is_x64(isa)
+    let is_affected = MINOR < 139
+        && is_x64(isa)
         && isa.triple().operating_system != OperatingSystem::Windows
         && isa.flags().unwind_info();
     let bytes = |signature| convention(isa, signature).map(|(it, ours)| it.argument_bytes(&ours));

@@ -11,6 +11,8 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::TargetIsa;
 use target_lexicon::Architecture::{Aarch64, X86_64, X86_64h};
 
+use super::cranelift_codegen;
+
 /// Rewrites a function that is about to fall back.
 pub(crate) fn mend_for_stock(isa: &dyn TargetIsa, func: &mut Function) {
     let flags = isa.isa_flags();

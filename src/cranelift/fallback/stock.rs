@@ -7,6 +7,8 @@ use cranelift_codegen::ir::{DataFlowGraph, Endianness, Function, Inst, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use target_lexicon::Architecture::{Aarch64, X86_64, X86_64h};
 
+use super::cranelift_codegen;
+
 /// Names the first such construct in the function.
 pub(crate) fn stock_fault(isa: &dyn TargetIsa, func: &Function) -> Option<String> {
     let mut insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));

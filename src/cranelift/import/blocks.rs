@@ -3,6 +3,7 @@
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir as clif;
 
+use super::cranelift_codegen;
 use crate::ir::{Block, Edge, Entity, Function, Node, Origin};
 
 /// Where in the input each block and each edge comes from.

@@ -3,9 +3,10 @@
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::{ir as clif, isa};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::support::refuse_if;
-use super::{Abi, Verdict};
+use super::{Abi, Verdict, cranelift_codegen, differences};
 use crate::ir::types::{F32, F64, I8, I16, I32, I64};
 use crate::ir::{
     AbiParam, ArgumentPurpose, CallConv, Callee, Entity, Extension, Function, Name, SigRef,
@@ -101,12 +102,14 @@ impl<'s, 'a> Declarations<'s, 'a> {
         let slots = source.sized_stack_slots.values();
         func.slots.extend(slots.map(|it| Slot { size: it.size, align_shift: it.align_shift }));
         let base = source.params.base_srcloc();
-        func.sources.extend(source.srclocs.values().map(|loc| SourceLoc(loc.expand(base).bits())));
-        if let Some(limit) = source.stack_limit {
+        func.sources.extend(source.srclocs.values().map(|loc| source_loc(loc.expand(base))));
+        if let Some((limit, handler)) = differences::stack_limit(source) {
             let convention = (abi.convention)(func.signature.call_conv);
             let vmctx = convention.and_then(|convention| convention.vmctx(&func.signature));
             let what = "a `stack_limit` that is not loaded from a `vmctx` in a register";
-            func.stack_limit = Some(vmctx.and_then(|_| stack_limit(source, limit)).ok_or(what)?);
+            let loads = vmctx.and_then(|_| loads_of(source, limit)).ok_or(what)?;
+            let handler = handler.map(|function| Name::Function(function.as_u32()));
+            func.stack_limit = Some(StackLimit { loads, handler });
         }
         Ok(this)
     }
@@ -163,8 +166,15 @@ impl<'s, 'a> Declarations<'s, 'a> {
     }
 }
 
-fn stack_limit(source: &clif::Function, mut global: clif::GlobalValue) -> Option<StackLimit> {
-    let mut loads = StackLimit::new();
+/// The bits that stand for none depend on the version.
+#[inline]
+fn source_loc(loc: clif::SourceLoc) -> SourceLoc {
+    if loc.is_default() { SourceLoc::default() } else { SourceLoc(loc.bits()) }
+}
+
+/// The offsets of the loads that lead from `vmctx` to the global value.
+fn loads_of(source: &clif::Function, mut global: clif::GlobalValue) -> Option<SmallVec<[i32; 2]>> {
+    let mut loads = SmallVec::new();
     // A longer chain would be a cycle.
     for _ in source.global_values.keys() {
         match source.global_values[global] {

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{self as clif, InstructionData as Data, condcodes};
 use smallvec::SmallVec;
 
 use super::support::refuse_if;
-use super::{Importer, Verdict};
+use super::{Importer, Verdict, cranelift_codegen, differences};
 use crate::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2};
 use crate::ir::{
     Access, AtomicRmwOp, Bytes, Constant, Endianness, Entity, Extension, FloatCC, IntCC, List,
@@ -96,7 +96,7 @@ impl Importer<'_, '_> {
                     UnorderedOrGreaterThan UnorderedOrGreaterThanOrEqual);
                 Node::Fcmp { cc, x: self.value(x), y: self.value(y) }
             }
-            Data::IntAddTrap { args: [x, y], code, .. } => {
+            Data::IntAddTrap { opcode: clif::Opcode::UaddOverflowTrap, args: [x, y], code } => {
                 Node::AddOrTrap { x: self.value(x), y: self.value(y), code: trap_code(code) }
             }
             Data::CondTrap { opcode, arg, code } => {
@@ -211,7 +211,8 @@ impl Importer<'_, '_> {
         let mut flags = MemFlags::default().with_readonly(data.readonly());
         flags.trap = data.trap_code().map(trap_code);
         flags.region = data.alias_region().and_then(|region| Region::new(region.index()));
-        let flags = flags.with_can_move(data.can_move());
+        let flags =
+            flags.with_can_move(data.can_move()).with_volatile(differences::is_volatile(data));
         Access { addr: self.value(addr), offset: offset.into(), ty, flags }
     }
 
@@ -229,6 +230,9 @@ impl Importer<'_, '_> {
         function: Option<clif::FuncRef>,
     ) -> Verdict<Node> {
         let callee = self.declarations.callee(&mut self.ed, signature, function)?;
+        if matches!(op, Opcode::ReturnCall | Opcode::ReturnCallIndirect) {
+            self.declarations.abi.check_tail_call(self.ed.signature_of(callee))?;
+        }
         refuse_if(self.source.dfg.user_stack_map_entries(inst).is_some(), "stack maps")?;
         self.ed.has_tagged_calls |= self.source.debug_tags.has(inst);
         Ok(Node::Call { op, callee, args: self.list(inst) })

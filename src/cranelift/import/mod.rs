@@ -14,7 +14,7 @@ use cranelift_codegen::ir as clif;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::Hints;
+use super::{Hints, cranelift_codegen, differences};
 use crate::ir::types::INVALID;
 use crate::ir::{
     Block, Entity, Extension, Function, Inst, Marks, Node, Opcode, Origin, Type, Value, ValueLabel,

@@ -6,7 +6,7 @@
 use cranelift_codegen::ir::types::{F16, F128, I64, I128};
 use cranelift_codegen::ir::{DataFlowGraph, Endianness, Inst, Opcode, Type};
 
-use super::Verdict;
+use super::{Verdict, cranelift_codegen};
 use crate::ir::{self, ArgumentPurpose, CallConv, Signature};
 use crate::mir::{Convention, Target};
 use crate::opt::Costs;
@@ -72,6 +72,13 @@ impl<'a> Abi<'a> {
             !settings.implicit_sret && convention.returns_on_stack(signature),
             "more results than registers without `enable_multi_ret_implicit_sret`",
         )
+    }
+
+    /// The copy that an argument refers to would have to outlive our frame.
+    pub(super) fn check_tail_call(&self, signature: &Signature) -> Verdict {
+        let copies = |convention: Convention| convention.passes_by_reference(signature);
+        let copies = (self.convention)(signature.call_conv).is_some_and(copies);
+        refuse_if(copies, "a tail call with an argument by reference")
     }
 
     pub(super) fn check_libcalls(&self, settings: &Settings) -> Verdict {

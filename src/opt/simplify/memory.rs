@@ -57,6 +57,12 @@ impl Accesses {
     /// The walk comes to an instruction that is not pure, and may remove it.
     pub fn pass(&mut self, ed: &mut Editor, inst: Inst) {
         match ed.node(inst) {
+            node if node.access().is_some_and(|access| access.flags.volatile()) => {
+                self.unseen.clear();
+                if ed.opcode(inst).writes() {
+                    self.memory.write(ed, inst);
+                }
+            }
             Node::Load { order, ext, access } | Node::LoadLanes { order, ext, access } => {
                 if let Some(known) = self.known(ed, inst, order, ext, access) {
                     return ed.replace(inst, known);

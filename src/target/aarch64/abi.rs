@@ -19,6 +19,7 @@ const fn v(number: usize) -> PReg {
 }
 
 pub(super) const X0: PReg = x(0);
+pub(super) const X9: PReg = x(9);
 pub(super) const PINNED: PReg = x(21);
 pub(super) const SCRATCH: Reg = Reg::physical(x(16));
 pub(super) const SECOND_SCRATCH: Reg = Reg::physical(x(17));
@@ -69,11 +70,12 @@ pub(super) fn convention(target: &AArch64, call_conv: CallConv) -> Option<Conven
     Some(Convention {
         args,
         results,
-        return_area: INDIRECT_RESULT,
+        return_area: Some(INDIRECT_RESULT),
         callee_pops: call_conv == CallConv::Tail,
         clobbers,
         callee_saved: allocatable(target) & clobbers.invert(),
-        departs_from_stock: args.exhausts,
+        departs_from_stock: args.exhausts
+            && (call_conv == CallConv::WindowsFastcall || !target.dialect.arm_i128_exhausts),
     })
 }
 

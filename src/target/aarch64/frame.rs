@@ -12,8 +12,8 @@ use super::inst::{Cond, Inst, Operand};
 use super::opcode::{AluOp, Cc};
 use super::protection::Landing;
 use super::span::Span;
-use crate::emit::UnwindInst;
-use crate::frame::{Frame, Guards, Probes, RECORD_BYTES, StackLimit};
+use crate::emit::{Reloc, UnwindInst};
+use crate::frame::{Frame, Probes, RECORD_BYTES, StackLimit};
 use crate::ir::{CallConv, Extension, TrapCode};
 use crate::mir::{Base, Memory, Reg, Size};
 
@@ -74,6 +74,10 @@ impl Emitter<'_> {
             let is_tail = frame.call_conv == CallConv::Tail;
             self.landing(target, if is_tail { Landing::Both } else { Landing::Call });
         }
+        // Only `tail` has a handler, and there the landing pad is apart from the signing.
+        if let Some(limit) = frame.guards.before_record() {
+            self.check_limit(frame, limit);
+        }
         if let Some(signing) = signing {
             self.word(signing.sign());
         }
@@ -97,7 +101,7 @@ impl Emitter<'_> {
             offset_downward_to_clobbers: frame.saved_bytes,
         };
         self.0.unwind(frame, new_frame);
-        if let Some(limit) = &frame.guards.limit {
+        if let Some(limit) = frame.guards.after_record() {
             self.check_limit(frame, limit);
         }
         if let Some(probes) = frame.guards.probes {
@@ -134,26 +138,43 @@ impl Emitter<'_> {
     /// The frame is taken from the stack pointer, not added to the limit, so that no limit is too
     /// high for the comparison.
     fn check_limit(&mut self, frame: &Frame, limit: &StackLimit) {
-        let guards @ &Guards { bytes, .. } = &frame.guards;
-        let overflow = self.0.trap_label(TrapCode::STACK_OVERFLOW);
-        let trap_if_lower =
-            |this: &mut Self| this.0.span(Span::Branch(Cond::Flags(Cc::Lo)), overflow);
+        let (bytes, top) = (limit.bytes, if limit.handler.is_some() { SP } else { FP });
         let mut value = Reg::physical(limit.vmctx);
         for &offset in &limit.loads {
             let mem = Memory::at(Base::Reg(value), offset, Size::S64);
             self.access(frame, Transfer::Load, SECOND_SCRATCH, mem);
             value = SECOND_SCRATCH;
         }
-        if guards.may_wrap() {
+        if limit.may_wrap() {
             self.constant(SCRATCH, bytes.into());
-            let (op, size, b) = (AluOp::Sub, Size::S64, Operand::plain(SCRATCH));
-            self.inst(Inst::Alu { op, size, sets_flags: true, dst: SCRATCH, a: FP, b });
-            trap_if_lower(self);
+            let (op, size) = (AluOp::Sub, Size::S64);
+            // Only the extended form reads the stack pointer.
+            let b = match top {
+                SP => {
+                    Operand::Extended { reg: SCRATCH, ext: Extension::Zero, from: size, amount: 0 }
+                }
+                _ => Operand::plain(SCRATCH),
+            };
+            self.inst(Inst::Alu { op, size, sets_flags: true, dst: SCRATCH, a: top, b });
+            self.overflow_if_lower(limit);
         } else {
-            self.add(SCRATCH, FP, -i64::from(bytes));
+            self.add(SCRATCH, top, -i64::from(bytes));
         }
         self.inst(Inst::compare(AluOp::Sub, Size::S64, SCRATCH, Operand::plain(value)));
-        trap_if_lower(self);
+        self.overflow_if_lower(limit);
+    }
+
+    fn overflow_if_lower(&mut self, limit: &StackLimit) {
+        if let Some(handler) = &limit.handler {
+            let fits = self.0.label();
+            self.0.span(Span::Branch(Cond::Flags(Cc::Hs)), fits);
+            self.0.reloc(Reloc::Arm64Call, handler, 0);
+            self.word(encode::jump(0));
+            self.0.bind(fits);
+        } else {
+            let overflow = self.0.trap_label(TrapCode::STACK_OVERFLOW);
+            self.0.span(Span::Branch(Cond::Flags(Cc::Lo)), overflow);
+        }
     }
 
     /// The stack pointer goes along, since some systems forbid a write far below it. No runtime has

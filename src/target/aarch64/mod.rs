@@ -30,7 +30,7 @@ use crate::ir::CallConv;
 use crate::isel::select_by_rules;
 use crate::mir::{Code, Convention, Op, Reg, Size, TailCall, Target};
 use crate::opt::Abilities;
-use crate::settings::{Settings, TlsModel};
+use crate::settings::{Dialect, Settings, TlsModel};
 use emit::Emitter;
 use inst::{Cond, Inst, Operand};
 use opcode::AluOp;
@@ -39,6 +39,7 @@ use span::Span;
 
 #[derive(Clone, Debug)]
 pub(crate) struct AArch64 {
+    dialect: Dialect,
     is_pic: bool,
     has_dotprod: bool,
     has_i8mm: bool,
@@ -54,7 +55,7 @@ impl Target for AArch64 {
     type Cond = Cond;
 
     const RETURN_ADDRESS_BYTES: u32 = 0;
-    const TAIL_CALLEE: PReg = abi::X0;
+    const TAIL_CALLEE: PReg = abi::X9;
     const STRUCT_ARGUMENTS: bool = false;
     const CALLS_LIBM: bool = false;
     const HALF_SAVED: PRegSet = abi::SAVED_FLOATS;
@@ -70,6 +71,7 @@ impl Target for AArch64 {
 
     fn new(settings: &Settings) -> Self {
         Self {
+            dialect: settings.dialect,
             is_pic: settings.is_pic,
             has_dotprod: settings.has("has_dotprod"),
             has_i8mm: settings.has("has_i8mm"),

@@ -2,7 +2,8 @@
 //!
 //! Registers are in SSA form, so equal bases are equal addresses. The later load moves up and the
 //! earlier store moves down, which keeps every definition before its uses. Neither access may
-//! trap, and the one that moves passes no trap and no access that it might conflict with.
+//! trap or be volatile, and the one that moves passes no trap and no access that it might conflict
+//! with.
 
 use super::inst::Inst;
 use super::{AArch64, immediate};
@@ -72,8 +73,8 @@ impl Single {
             Op::Store { src, mem } => Self { reg: src, mem, stores: true, signed: false },
             _ => return None,
         };
-        let Memory { index, size, trap, .. } = single.mem;
-        (index.is_none() && trap.is_none() && size >= Size::S32).then_some(single)
+        let Memory { index, size, trap, volatile, .. } = single.mem;
+        (index.is_none() && trap.is_none() && !volatile && size >= Size::S32).then_some(single)
     }
 
     fn join(self, other: Self) -> Option<Inst> {

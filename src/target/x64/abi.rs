@@ -61,7 +61,8 @@ pub(super) fn convention(target: &X64, call_conv: CallConv) -> Option<Convention
         CallConv::PreserveAll => clobbers = PRegSet::empty(),
         CallConv::WindowsFastcall => {
             args = Placement { positional: true, ..split(WINDOWS_INT_ARGS, &FLOATS[..4]) };
-            results = split(&INT_RESULTS[..2], &FLOATS[..1]);
+            let floats = if target.dialect.windows_returns_two_floats { 2 } else { 1 };
+            results = split(&INT_RESULTS[..2], &FLOATS[..floats]);
             clobbers = WINDOWS_SCRATCH | const { xmms_below(6) };
         }
         CallConv::AppleAarch64 => return None,
@@ -69,7 +70,10 @@ pub(super) fn convention(target: &X64, call_conv: CallConv) -> Option<Convention
     Some(Convention {
         args,
         results,
-        return_area: args.ints[0],
+        return_area: match call_conv {
+            CallConv::Tail if target.dialect.tail_return_area_is_last => None,
+            _ => Some(args.ints[0]),
+        },
         callee_pops: call_conv == CallConv::Tail,
         clobbers,
         callee_saved: allocatable(target) & clobbers.invert(),

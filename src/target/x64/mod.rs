@@ -22,7 +22,7 @@ use crate::ir::{CallConv, Extension};
 use crate::isel::select_by_rules;
 use crate::mir::{Code, Convention, Op, Reg, Size, TailCall, Target};
 use crate::opt::Abilities;
-use crate::settings::{Settings, TlsModel};
+use crate::settings::{Dialect, Settings, TlsModel};
 use cond::Cond;
 use encode::{Encoder, Jump};
 use inst::{AluOp, Inst, Operand};
@@ -59,6 +59,7 @@ enum Feature {
 pub(crate) struct X64 {
     /// One bit for each [`Feature`].
     features: u32,
+    dialect: Dialect,
     is_pic: bool,
     llvm_abi_extensions: bool,
     pins_register: bool,
@@ -119,6 +120,7 @@ impl Target for X64 {
         }
         Self {
             features,
+            dialect: settings.dialect,
             is_pic: settings.is_pic,
             llvm_abi_extensions: settings.llvm_abi_extensions,
             pins_register: settings.pins_register,

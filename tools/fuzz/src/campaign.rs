@@ -11,7 +11,7 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use extfold::Pass;
-use extfold_harness::Arch;
+use extfold_harness::{Arch, Compile};
 use fastrand::Rng;
 
 use crate::check::{Finding, Kind, check};
@@ -42,6 +42,17 @@ pub struct Campaign {
     pub save_disputes: bool,
     /// Whether every compilation records its folds, and not just some.
     pub explain: bool,
+    /// What compiles in place of the two backends that the fuzzer is built with.
+    pub compilers: Option<Compilers>,
+}
+
+/// The two backends on another version of Cranelift.
+#[derive(Clone, Copy)]
+pub struct Compilers {
+    /// extfold, with no hints and with options of its own.
+    pub ours: Compile,
+    /// Stock Cranelift.
+    pub stock: Compile,
 }
 
 impl Campaign {

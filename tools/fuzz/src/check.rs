@@ -50,6 +50,9 @@ struct Side {
 impl Side {
     fn new(settings: &Settings) -> Result<Self> {
         let mut program = Program::new(&*settings.isa)?;
+        if let Some(compilers) = settings.compilers {
+            program.set_compiler(compilers.stock);
+        }
         program.set_data(DATA.clone());
         program.set_timeout(Duration::from_millis(500));
         Ok(Self { program, calls: Vec::new() })
@@ -118,6 +121,10 @@ fn compile_ours(
     settings: &Settings,
     tally: &mut Tally,
 ) -> Result<Vec<CompiledCode>, String> {
+    if let Some(compilers) = settings.compilers {
+        let compile = |func| catch_panic(|| (compilers.ours)(func, &*settings.isa)).flatten();
+        return case.functions.iter().map(compile).collect();
+    }
     let mut hints = Hints::new();
     for hint in &case.hints {
         let promise = if hint.signed { Hints::no_signed_wrap } else { Hints::no_unsigned_wrap };
@@ -146,6 +153,9 @@ fn compile_stock(
     settings: &Settings,
 ) -> Result<CompiledCode, String> {
     with_context(context, func, |context| {
+        if let Some(compilers) = settings.compilers {
+            return (compilers.stock)(func, &*settings.isa);
+        }
         let compiled = context.compile(&*settings.isa, &mut ControlPlane::default());
         compiled.map_err(|error| error.inner.to_string())?;
         Ok(context.take_compiled_code().expect("it compiled"))

@@ -16,6 +16,6 @@ mod settings;
 mod shrink;
 mod tally;
 
-pub use campaign::Campaign;
+pub use campaign::{Campaign, Compilers};
 pub use census::Feature;
 pub use tally::Tally;

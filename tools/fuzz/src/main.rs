@@ -78,6 +78,7 @@ fn run(args: Args) -> Result<bool> {
         save: args.save,
         save_disputes: args.save_disputes,
         explain: folds.is_some(),
+        compilers: None,
     };
     let tally = campaign.run()?;
     if let Some(folds) = folds {

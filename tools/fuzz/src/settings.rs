@@ -6,9 +6,9 @@ use extfold::{Options, Pass};
 use extfold_harness::Arch;
 use fastrand::Rng;
 
-use crate::Campaign;
 use crate::case::Case;
 use crate::interpret::Nans;
+use crate::{Campaign, Compilers};
 
 /// Each setting is chosen for one function in so many.
 const SHARED: &[(&str, u32)] = &[
@@ -63,6 +63,7 @@ pub struct Settings {
     pub features: &'static [&'static str],
     pub stress: bool,
     pub disabled: Vec<Pass>,
+    pub compilers: Option<Compilers>,
     explain: bool,
 }
 
@@ -91,7 +92,17 @@ impl Settings {
             let changes = shared.iter().map(String::as_str).chain(features.iter().copied());
             let isa = arch.isa(&Vec::from_iter(changes))?;
             if arch.missing_feature(&*isa).is_none() {
-                return Ok(Self { arch, isa, shared, features, stress, disabled, explain });
+                let compilers = campaign.compilers;
+                return Ok(Self {
+                    arch,
+                    isa,
+                    shared,
+                    features,
+                    stress,
+                    disabled,
+                    compilers,
+                    explain,
+                });
             }
             features = &features[..features.len() - 1];
         }

@@ -14,6 +14,7 @@ fn generated_functions_agree_with_the_oracles() {
         save: concat!(env!("CARGO_TARGET_TMPDIR"), "/fuzz").into(),
         save_disputes: false,
         explain: false,
+        compilers: None,
     }
     .run()
     .unwrap();

@@ -15,4 +15,4 @@ mod trampoline;
 pub use arch::{Arch, configure};
 pub use disassemble::Listing;
 pub use panic::catch_panic;
-pub use program::{Call, DATA_ADDRESS, DATA_UNIT, Exit, FunctionId, Outcome, Program};
+pub use program::{Call, Compile, DATA_ADDRESS, DATA_UNIT, Exit, FunctionId, Outcome, Program};

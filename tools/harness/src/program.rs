@@ -21,6 +21,9 @@ pub const DATA_ADDRESS: u64 = 0x20_0000_0000;
 /// The data buffer's size is a multiple of this, the largest page size.
 pub const DATA_UNIT: usize = 1 << 16;
 
+/// Something that compiles a function, or says why it cannot.
+pub type Compile = fn(&Function, &dyn TargetIsa) -> Result<CompiledCode, String>;
+
 /// A function of a [`Program`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FunctionId(usize);
@@ -83,6 +86,7 @@ pub struct Outcome {
 pub struct Program {
     arch: Arch,
     trampoline_isa: OwnedTargetIsa,
+    compiler: Compile,
     units: Vec<Unit>,
     signatures: Vec<Signature>,
     data: Vec<u8>,
@@ -96,6 +100,7 @@ impl Program {
         Ok(Self {
             arch: Arch::of_isa(isa)?,
             trampoline_isa: trampoline::isa_for(isa)?,
+            compiler: trampoline::stock,
             units: Vec::new(),
             signatures: Vec::new(),
             data: Vec::from_iter(0..=u8::MAX).repeat(DATA_UNIT / 256),
@@ -121,6 +126,12 @@ impl Program {
     pub fn set_data(&mut self, data: Vec<u8>) {
         assert!(data.len().is_multiple_of(DATA_UNIT));
         self.data = data;
+    }
+
+    /// Sets what compiles the code that makes each call, and so whose conventions it follows. The
+    /// default is stock Cranelift.
+    pub fn set_compiler(&mut self, compiler: Compile) {
+        self.compiler = compiler;
     }
 
     /// Sets the CPU time that one call may take. The default is five seconds.
@@ -161,7 +172,7 @@ impl Program {
             let signature = &self.signatures[call.function.0];
             if !unit_of.contains_key(signature) {
                 unit_of.insert(signature, self.units.len() + trampolines.len());
-                let code = trampoline::compile(signature, &*self.trampoline_isa)?;
+                let code = trampoline::compile(signature, &*self.trampoline_isa, self.compiler)?;
                 let symbols = link::symbols(&Function::new(), &code);
                 trampolines.push(Unit { name: "a trampoline".into(), code, symbols });
             }

@@ -4,11 +4,13 @@ use anyhow::{Result, anyhow};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::{I64, I128};
-use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, InstBuilder, MemFlagsData, Signature};
+use cranelift_codegen::ir::{
+    AbiParam, ArgumentPurpose, Function, InstBuilder, MemFlagsData, Signature,
+};
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::{CompiledCode, Context};
 
-use crate::{Arch, catch_panic, configure};
+use crate::{Arch, Compile, catch_panic, configure};
 
 /// The bytes that each argument and each result takes in the array of values.
 pub(crate) const SLOT: usize = 16;
@@ -65,7 +67,11 @@ fn as_in_c(callee: &Signature, isa: &dyn TargetIsa) -> Vec<(usize, AbiParam)> {
 }
 
 /// Compiles `void trampoline(callee, values)`. The results overwrite the arguments.
-pub(crate) fn compile(callee: &Signature, isa: &dyn TargetIsa) -> Result<CompiledCode> {
+pub(crate) fn compile(
+    callee: &Signature,
+    isa: &dyn TargetIsa,
+    with: Compile,
+) -> Result<CompiledCode> {
     let mut ctx = Context::new();
     ctx.func.signature = Signature::new(CallConv::SystemV);
     ctx.func.signature.params = vec![AbiParam::new(I64); 2];
@@ -99,10 +105,13 @@ pub(crate) fn compile(callee: &Signature, isa: &dyn TargetIsa) -> Result<Compile
     }
     cursor.ins().return_(&[]);
 
-    catch_panic(|| {
-        let code = ctx.compile(isa, &mut ControlPlane::default());
-        code.cloned().map_err(|error| error.inner.to_string())
+    catch_panic(|| with(&ctx.func, isa)).flatten().map_err(|cause| {
+        anyhow!("stock Cranelift cannot call a function of type {callee}: {cause}")
     })
-    .flatten()
-    .map_err(|cause| anyhow!("stock Cranelift cannot call a function of type {callee}: {cause}"))
+}
+
+pub(crate) fn stock(func: &Function, isa: &dyn TargetIsa) -> Result<CompiledCode, String> {
+    let mut ctx = Context::for_function(func.clone());
+    let code = ctx.compile(isa, &mut ControlPlane::default());
+    code.cloned().map_err(|error| error.inner.to_string())
 }

@@ -48,7 +48,7 @@ pub(crate) enum LseOp {
 
 impl Cell {
     fn of(mem: Memory) -> Self {
-        let Memory { base: Base::Reg(address), index: None, disp: 0, size, trap } = mem else {
+        let Memory { base: Base::Reg(address), index: None, disp: 0, size, trap, .. } = mem else {
             unreachable!("no atomic instruction takes {mem:?}")
         };
         Self { address, size, trap }

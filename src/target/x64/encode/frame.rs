@@ -10,8 +10,8 @@ use cranelift_assembler_x64::{Amode, GprMem};
 use regalloc2::{PReg, RegClass};
 
 use super::{Encoder, offset_from};
-use crate::emit::UnwindInst;
-use crate::frame::{Frame, Guards, Probes, RECORD_BYTES, StackLimit};
+use crate::emit::{Reloc, UnwindInst};
+use crate::frame::{Frame, Probes, RECORD_BYTES, StackLimit};
 use crate::ir::{CallConv, LibCall, Name, TrapCode};
 use crate::mir::{Base, Call, Callee, Memory, Reg, Size};
 use crate::target::x64::Cond;
@@ -24,6 +24,9 @@ impl Encoder<'_> {
     pub fn prologue(&mut self, frame: &Frame) {
         if !frame.has_record {
             return;
+        }
+        if let Some(limit) = frame.guards.before_record() {
+            self.check_limit(limit, RSP);
         }
         let offset_downward_to_clobbers = offset_of_saves(frame);
         let offset_upward_to_caller_sp = RECORD_BYTES;
@@ -69,8 +72,8 @@ impl Encoder<'_> {
         let must_keep = guards.are_needed() && frame.call_conv == CallConv::PreserveAll;
         let kept: &[u8] = if must_keep { &[RAX, R10, R11] } else { &[] };
         kept.iter().for_each(|&reg| put!(self, pushq_o(reg)));
-        if let Some(limit) = &guards.limit {
-            self.check_limit(guards, limit);
+        if let Some(limit) = guards.after_record() {
+            self.check_limit(limit, RBP);
         }
         match guards.probes {
             Some(Probes { outline: true, .. }) => {
@@ -85,14 +88,13 @@ impl Encoder<'_> {
 
     /// The frame is taken from the stack pointer, not added to the limit. That lets the comparison
     /// do the last load, and no limit is too high for it.
-    fn check_limit(&mut self, guards: &Guards, limit: &StackLimit) {
-        let overflow = self.asm.trap_label(TrapCode::STACK_OVERFLOW);
-        if guards.may_wrap() {
-            put!(self, movq_mr(RAX, RBP));
-            put!(self, subq_i_sxl(RAX, guards.bytes as i32));
-            self.branch(Cond::B, overflow);
+    fn check_limit(&mut self, limit: &StackLimit, top: u8) {
+        if limit.may_wrap() {
+            put!(self, movq_mr(RAX, top));
+            put!(self, subq_i_sxl(RAX, limit.bytes as i32));
+            self.overflow_if_below(limit);
         } else {
-            put!(self, leaq_rm(RAX, offset_from(RBP, -(guards.bytes as i32))));
+            put!(self, leaq_rm(RAX, offset_from(top, -(limit.bytes as i32))));
         }
         let mut operand = GprMem::Gpr(limit.vmctx.hw_enc() as u8);
         for &offset in &limit.loads {
@@ -106,7 +108,17 @@ impl Encoder<'_> {
             operand = GprMem::Mem(offset_from(base, offset));
         }
         put!(self, cmpq_rm(RAX, operand));
-        self.branch(Cond::B, overflow);
+        self.overflow_if_below(limit);
+    }
+
+    fn overflow_if_below(&mut self, limit: &StackLimit) {
+        if let Some(handler) = &limit.handler {
+            asm::inst::jb_d32::new(0).encode(self);
+            self.asm.reloc_last(4, Reloc::X86CallPCRel4, handler, -4);
+        } else {
+            let overflow = self.asm.trap_label(TrapCode::STACK_OVERFLOW);
+            self.branch(Cond::B, overflow);
+        }
     }
 
     /// The stack pointer goes along, since some systems forbid a write far below it.

@@ -110,7 +110,9 @@ impl Encoder<'_> {
             }
             Ok(_) if near => {
                 put!(self, leaq_rm(dst, relocated));
-                self.asm.reloc_last(4, Reloc::X86CallPCRel4, name, offset - 4);
+                let differs = self.target.dialect.addresses_differ_from_calls;
+                let kind = if differs { Reloc::X86PCRel4 } else { Reloc::X86CallPCRel4 };
+                self.asm.reloc_last(4, kind, name, offset - 4);
             }
             _ => {
                 put!(self, movabsq_oi(dst, 0));

@@ -12,17 +12,19 @@ use cranelift_object::ObjectProduct;
 use cranelift_object::object::write::{self, StandardSection};
 use cranelift_object::object::{BinaryFormat, RelocationEncoding, RelocationFlags, RelocationKind};
 
-use crate::{Compiled, Error};
+use super::{Compiled, Error, cranelift_codegen, cranelift_module, cranelift_object};
 
 /// The entries of `.eh_frame` are multiples of this, so a second table follows the first at once.
 const ENTRY_ALIGNMENT: u64 = 8;
 
 /// Adds the unwind info of these functions to the `.eh_frame` section of an ELF object, so that
-/// exceptions, panics and debuggers can pass through them. Needs the feature `object`.
+/// exceptions, panics and debuggers can pass through them. Needs the feature `object`, or its like for a
+/// later version, such as `object-0_136`.
 ///
 /// Call it between `ObjectModule::finish` and `ObjectProduct::emit`, with what
-/// [`define_function`](crate::define_function) returned. Functions that fell back are left to the
-/// module, as are those that it compiled itself: ask it with `ObjectBuilder::unwind_info(true)`.
+/// [`define_function`](super::define_function) returned. Functions that the module compiled itself,
+/// as it must those with exception handlers, are left to it: ask it with
+/// `ObjectBuilder::unwind_info(true)`.
 ///
 /// ```
 /// # use cranelift_codegen::{Context, isa, settings};
@@ -71,7 +73,7 @@ pub fn add_unwind_info<'a>(
         let Some((symbol, true)) = product.functions[id] else {
             return Err(ModuleError::Undeclared(id.to_string()).into());
         };
-        if compiled.report.fallback().is_none()
+        if !compiled.is_by_module
             && let Some(UnwindInfo::SystemV(info)) = compiled.code.create_unwind_info(isa)?
         {
             table.add_fde(cie, info.to_fde(Address::Symbol { symbol: symbols.len(), addend: 0 }));
