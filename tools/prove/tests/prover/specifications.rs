@@ -8,7 +8,7 @@ use cranelift_interpreter::environment::FunctionStore;
 use cranelift_interpreter::interpreter::{Interpreter, InterpreterState};
 use cranelift_interpreter::step::{ControlFlow, CraneliftTrap};
 use cranelift_interpreter::value::DataValueExt;
-use extfold::{Backend, Options, Pass};
+use extfold::{Backend, Compiled, Options, Pass};
 use extfold_harness::{Arch, Call, Exit, Program};
 use extfold_prove::{Probe, Unit};
 
@@ -81,20 +81,31 @@ fn clif_means_what_the_interpreter_computes() {
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
-/// All 64 bits of an integer result must be ones that the instructions' specifications allow.
+/// Whether the listing computes nothing but constants and one `op`.
+fn is_just(op: Opcode, listing: &str) -> bool {
+    let operations = listing.lines().filter_map(|line| line.split_once(" = "));
+    let names = operations.filter_map(|(_, operation)| operation.split(['.', ' ']).next());
+    names.filter(|name| !name.ends_with("const")).eq([op.to_string()])
+}
+
+/// All 64 bits of an integer result must be ones that the instructions' specifications allow. Where
+/// import has folded the operation into others, only the bits of its own type are compared.
 fn compare_with_execution(unit_name: &str, arch: Arch, flags: &[&str]) {
     let isa = arch.isa(flags).unwrap();
     assert_eq!(arch.missing_feature(&*isa), None, "this processor cannot run the test");
     let options = Pass::ALL.iter().fold(Options::new(), |options, &pass| options.disable(pass));
-    let mut backend = Backend::new(options.strict(true));
+    let mut backend = Backend::new(options.strict(true).print_after(Pass::ALL[0]));
+    let mut folded = 0;
     let mut program = Program::new(&*isa).unwrap();
     let (samples, mut calls, mut called) = (samples::all(), Vec::new(), Vec::new());
     // That rule uses a vector instruction, and those have no specifications.
     let is_specified = |it: &&Sample| (arch, it.op) != (Arch::Aarch64, Opcode::Fcopysign);
     for sample in samples.iter().filter(is_specified) {
         let mut ctx = Context::for_function(sample.function());
-        let code = backend.compile(&mut ctx, &*isa).unwrap().code;
-        if sample.ty.is_int() {
+        let Compiled { code, report, .. } = backend.compile(&mut ctx, &*isa).unwrap();
+        if !is_just(sample.op, &report.listings()[0].1) {
+            folded += 1;
+        } else if sample.ty.is_int() {
             ctx.func.signature.returns[0].value_type = types::I64;
         }
         let function = program.add(&ctx.func, code);
@@ -103,6 +114,9 @@ fn compare_with_execution(unit_name: &str, arch: Arch, flags: &[&str]) {
             called.push(sample);
         }
     }
+
+    println!("{arch}: {folded} of {} samples are folded before selection", samples.len());
+    assert!(folded < samples.len() / 3);
 
     let unit = unit(unit_name);
     let mut probe = Probe::new(&unit).unwrap();
