@@ -11,8 +11,7 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::{CompiledCode, Context};
 use extfold::{Backend, Options, Pass};
-use extfold_harness::configure;
-use rustix::time::{ClockId, clock_gettime};
+use extfold_harness::{configure, cpu_time};
 
 use crate::measure::{Figures, microseconds};
 
@@ -207,9 +206,4 @@ impl Compiler {
 fn load(ctx: &mut Context, func: &Function) {
     ctx.clear();
     ctx.func = func.clone();
-}
-
-fn cpu_time() -> Duration {
-    let time = clock_gettime(ClockId::ThreadCPUTime);
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

@@ -1,24 +1,28 @@
 //! Shows how compile time and memory grow with the size of a function.
 //!
-//! Each figure is per unit of size, so a constant column means linear growth. Words on the command
-//! line pick targets and shapes.
+//! Each shape is compiled at one size and at ten times that. Words on the command line pick
+//! targets, levels and shapes.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use extfold::{Backend, Options, Pass};
+use extfold::{Backend, Options};
 use extfold_fuzz::large::Shape;
-use extfold_harness::Arch;
+use extfold_harness::{Arch, cpu_time};
 
-const GROWTH: [u32; 3] = [1, 10, 100];
+const SIZES: [u32; 2] = [1_000, 10_000];
+const LEVELS: [&str; 2] = ["speed", "none"];
+
+/// The most that the larger size should cost, against 1 for the smaller.
+const MAX_GROWTH: f64 = 15.0;
 
 /// The fastest of so many compilations counts.
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -42,66 +46,78 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 struct Cost {
-    total: Duration,
-    /// The part that register allocation took, where that is known.
-    allocator: Duration,
+    time: Duration,
     peak_bytes: usize,
+    /// The stage that took longest, where that is known.
+    stage: &'static str,
 }
 
-fn measure(func: &Function, run: impl Fn(&mut Context) -> Duration) -> Cost {
+fn measure(func: &Function, rounds: usize, run: impl Fn(&mut Context) -> &'static str) -> Cost {
     let once = |_| {
         let mut ctx = Context::for_function(func.clone());
         let before = LIVE.load(Relaxed);
         PEAK.store(before, Relaxed);
-        let start = Instant::now();
-        let allocator = run(&mut ctx);
-        let total = start.elapsed();
-        Cost { total, allocator, peak_bytes: PEAK.load(Relaxed) - before }
+        let start = cpu_time();
+        let stage = run(&mut ctx);
+        Cost { time: cpu_time() - start, peak_bytes: PEAK.load(Relaxed) - before, stage }
     };
-    (0..ROUNDS).map(once).min_by_key(|cost| cost.total).expect("there are rounds")
+    (0..rounds).map(once).min_by_key(|cost| cost.time).expect("there are rounds")
 }
 
-fn report(shape: Shape, isa: &dyn TargetIsa) {
-    let usual = if shape.name == Shape::NESTED_LOOPS.name { 4 } else { 100 };
-    for size in GROWTH.map(|factor| factor * usual) {
-        let func = shape.function(size);
-        let ours = measure(&func, |ctx| {
-            let mut backend = Backend::new(Options::new().timed(true));
+/// Returns whether the time grew no faster than it should.
+fn report(shape: Shape, isa: &dyn TargetIsa) -> bool {
+    let funcs = SIZES.map(|size| shape.function(size));
+    let [small, large] = funcs.each_ref().map(|func| {
+        measure(func, ROUNDS, |ctx| {
+            let mut backend = Backend::new(Options::new().strict(true).timed(true));
             let report = backend.compile(ctx, isa).expect("it compiles").report;
-            let stages = report.times().iter().filter(|(stage, _)| *stage == Pass::Scan.name());
-            stages.map(|&(_, time)| time).sum()
-        });
-        let stock = measure(&func, |ctx| {
-            ctx.compile(isa, &mut ControlPlane::default()).expect("it compiles");
-            Duration::ZERO
-        });
-        let each = |time: Duration| (time / size).as_nanos();
-        println!(
-            "{:16}{size:7}{:10}{:10}{:8}{:10.2}{:10.2}",
-            shape.name,
-            each(ours.total.saturating_sub(ours.allocator)),
-            each(ours.allocator),
-            ours.peak_bytes / size as usize,
-            ours.total.div_duration_f64(stock.total),
-            ours.peak_bytes as f64 / stock.peak_bytes as f64,
-        );
-    }
+            report.times().iter().max_by_key(|(_, time)| time).expect("there are stages").0
+        })
+    });
+    // Stock is quadratic in some shapes, and so gets only the smaller size.
+    let stock = measure(&funcs[0], 1, |ctx| {
+        ctx.compile(isa, &mut ControlPlane::default()).expect("it compiles");
+        ""
+    });
+    let growth = large.time.div_duration_f64(small.time);
+    println!(
+        "{:16}{:9}{:9}{:9.2}{:9.2}{growth:9.1}{:9.1}  {}{}",
+        shape.name,
+        small.time.as_micros(),
+        small.peak_bytes >> 10,
+        small.time.div_duration_f64(stock.time),
+        small.peak_bytes as f64 / stock.peak_bytes as f64,
+        large.peak_bytes as f64 / small.peak_bytes as f64,
+        large.stage,
+        if growth > MAX_GROWTH { ", TOO STEEP" } else { "" },
+    );
+    growth <= MAX_GROWTH
+}
+
+/// Those of the choices that the command line names, or all if it names none.
+fn chosen<T: Copy>(choices: &[T], name: fn(T) -> &'static str) -> Vec<T> {
+    let is_named = |&choice: &T| std::env::args().any(|word| word == name(choice));
+    let named = Vec::from_iter(choices.iter().copied().filter(is_named));
+    if named.is_empty() { choices.to_vec() } else { named }
 }
 
 fn main() {
-    let words = Vec::from_iter(std::env::args().skip(1));
-    let named = |name: &str| words.iter().any(|word| word == name);
-    let all_targets = !Arch::ALL.iter().any(|arch| named(arch.name()));
-    let all_shapes = !Shape::ALL.iter().any(|shape| named(shape.name));
-    for arch in Arch::ALL.into_iter().filter(|arch| all_targets || named(arch.name())) {
-        let isa = arch.isa(&["opt_level=speed", "enable_verifier=false"]).expect("the flags exist");
-        println!("\n{arch:23}{:>20}{:>8}{:>20}", "nanoseconds in", "", "ratio to stock");
-        println!(
-            "{:>23}{:>10}{:>10}{:>8}{:>10}{:>10}",
-            "size", "extfold", "allocator", "bytes", "time", "memory"
-        );
-        for &shape in Shape::ALL.iter().filter(|shape| all_shapes || named(shape.name)) {
-            report(shape, &*isa);
+    let (mut measured, mut steep) = (0, 0);
+    for arch in chosen(&Arch::ALL, Arch::name) {
+        for level in chosen(&LEVELS, |level| level) {
+            let flags = [&format!("opt_level={level}"), "enable_verifier=false"];
+            let isa = arch.isa(&flags).expect("the flags exist");
+            let [small, large] = SIZES.map(|size| format!("at {size}"));
+            let title = format!("{arch}, {level}");
+            println!("\n{title:16}{small:>18}{:>18}{:>18}", "ratio to stock", "growth");
+            let names = ["µs", "KiB", "time", "memory", "time", "memory"];
+            let names = names.map(|name| format!("{name:>9}")).concat();
+            println!("{:16}{names}  longest stage {large}", "");
+            for shape in chosen(Shape::ALL, |shape| shape.name) {
+                measured += 1;
+                steep += usize::from(!report(shape, &*isa));
+            }
         }
     }
+    println!("\n{steep} of {measured} cost over {MAX_GROWTH} times as much at ten times the size");
 }

@@ -44,6 +44,8 @@ shapes! {
     BLOCKS = blocks,
     /// Loops, one inside the other.
     NESTED_LOOPS = nested_loops,
+    /// The same, each with its test at the top.
+    NESTED_WHILES = nested_whiles,
     /// One `br_table`, whose arms return.
     TABLE_ARMS = table_arms,
     /// One `br_table`, whose arms each pass a value to one block.
@@ -54,6 +56,8 @@ shapes! {
     FRAME_BYTES = frame_bytes,
     /// Checks of one index, each followed by a load near it.
     CHECKED_LOADS = checked_loads,
+    /// Bounds checks in a row, which all branch to one block that traps.
+    TRAP_CHECKS = trap_checks,
     /// Neighbouring byte stores in one block.
     BYTE_STORES = byte_stores,
     /// Counted loops, one after the other.
@@ -62,6 +66,10 @@ shapes! {
     LIVE_CALLS = live_calls,
     /// The parameters of one loop.
     PARAMETERS = parameters,
+    /// The parameters of one loop, each of which is passed on as the next.
+    ROTATED = rotated,
+    /// Branches in a row, and a tenth as many values that are alive across them all.
+    LIVE_ACROSS = live_across,
 }
 
 impl Shape {
@@ -199,6 +207,26 @@ fn nested_loops(b: &mut Builder, depth: i64) -> Value {
     state
 }
 
+fn nested_whiles(b: &mut Builder, depth: i64) -> Value {
+    let (mut state, mut fuel) = (b.x, b.at.ins().iconst(I64, 2 * depth));
+    let mut levels = Vec::new();
+    for _ in 0..depth {
+        let ((header, params), (exit, [])) = (b.block(), b.block());
+        b.enter(header, &[state, fuel]);
+        (state, fuel) = (params[0], b.at.ins().iadd_imm_s(params[1], -1));
+        let is_spent = b.at.ins().icmp_imm_s(IntCC::SignedLessThan, fuel, 0);
+        b.branch(is_spent, exit, &[]);
+        levels.push((header, exit, params, fuel));
+    }
+    for ((header, exit, [before, _], left), level) in levels.into_iter().rev().zip(0..) {
+        let mixed = b.mix(state, level);
+        b.at.ins().jump(header, &[mixed.into(), fuel.into()]);
+        b.at.insert_block(exit);
+        (state, fuel) = (b.at.ins().bxor(before, b.x), left);
+    }
+    state
+}
+
 fn table_arms(b: &mut Builder, count: i64) -> Value {
     table(b, count, false)
 }
@@ -293,6 +321,25 @@ fn checked_loads(b: &mut Builder, count: i64) -> Value {
     result
 }
 
+fn trap_checks(b: &mut Builder, count: i64) -> Value {
+    let ((trap, []), (end, [])) = (b.block(), b.block());
+    let (mut sum, length) = (b.x, b.at.ins().bor_imm_u(b.x, 0x100));
+    for step in 0..count {
+        let index = b.at.ins().iadd_imm_s(sum, step);
+        let index = b.at.ins().band_imm_u(index, 0x1ff);
+        let beyond = b.at.ins().icmp(IntCC::UnsignedGreaterThan, index, length);
+        b.branch(beyond, trap, &[]);
+        let address = b.at.ins().iadd(b.data, index);
+        let byte = b.at.ins().uload8(I64, MemFlagsData::new(), address, 0);
+        sum = b.at.ins().iadd(sum, byte);
+    }
+    b.at.ins().jump(end, &[]);
+    b.at.insert_block(trap);
+    b.at.ins().trap(TrapCode::HEAP_OUT_OF_BOUNDS);
+    b.at.insert_block(end);
+    sum
+}
+
 fn byte_stores(b: &mut Builder, count: i64) -> Value {
     for step in 0..count {
         let piece = b.at.ins().ushr_imm_u(b.x, step % 5 * 8);
@@ -334,13 +381,39 @@ fn live_calls(b: &mut Builder, count: i64) -> Value {
 }
 
 fn parameters(b: &mut Builder, count: i64) -> Value {
+    loop_over(b, count, |b, params, at| b.mix(params[at], 1))
+}
+
+fn rotated(b: &mut Builder, count: i64) -> Value {
+    loop_over(b, count, |_, params, at| params[(at + params.len() - 1) % params.len()])
+}
+
+/// A loop with so many parameters. `next` gives the argument of each for the next trip.
+fn loop_over(
+    b: &mut Builder,
+    count: i64,
+    next: fn(&mut Builder, &[Value], usize) -> Value,
+) -> Value {
     let (header, [trips]) = b.block();
     let params = Vec::from_iter((0..count).map(|_| b.at.func.dfg.append_block_param(header, I64)));
     let mut args = vec![b.at.ins().iconst(I64, 2)];
     args.extend((0..count).map(|salt| b.mix(b.x, salt)));
     b.enter(header, &args);
     let mut args = vec![b.at.ins().iadd_imm_s(trips, -1)];
-    args.extend(params.iter().map(|&param| b.mix(param, 1)));
+    args.extend((0..params.len()).map(|at| next(b, &params, at)));
     b.branch(args[0], header, &args);
-    params.into_iter().fold(trips, |sum, param| b.at.ins().iadd(sum, param))
+    params.into_iter().fold(trips, |sum, param| {
+        let mixed = b.mix(sum, 1);
+        b.at.ins().iadd(mixed, param)
+    })
+}
+
+fn live_across(b: &mut Builder, count: i64) -> Value {
+    let load = |at| b.at.ins().load(I64, MemFlagsData::new(), b.data, 8 * at as i32);
+    let live = Vec::from_iter((0..count / 10).map(load));
+    let state = blocks(b, count);
+    live.into_iter().fold(state, |state, value| {
+        let mixed = b.mix(state, 1);
+        b.at.ins().bxor(mixed, value)
+    })
 }

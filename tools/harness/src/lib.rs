@@ -5,6 +5,7 @@
 //! the code does can harm the caller.
 
 mod arch;
+mod clock;
 mod disassemble;
 mod link;
 mod panic;
@@ -13,6 +14,7 @@ mod runner;
 mod trampoline;
 
 pub use arch::{Arch, configure};
+pub use clock::cpu_time;
 pub use disassemble::Listing;
 pub use panic::catch_panic;
 pub use program::{Call, Compile, DATA_ADDRESS, DATA_UNIT, Exit, FunctionId, Outcome, Program};
