@@ -35,7 +35,9 @@ pub(super) fn export(
 
     let (base, mut in_source) = (source.params.base_srcloc(), false);
     for (offset, record) in records {
-        buffer.put_data(&bytes[buffer.cur_offset() as usize..offset as usize]);
+        if offset > buffer.cur_offset() {
+            buffer.put_data(&bytes[buffer.cur_offset() as usize..offset as usize]);
+        }
         match record {
             Record::Trap(code) => buffer.add_trap(clif::TrapCode::from_raw(code.0)),
             Record::Reloc { kind, name, addend } => {

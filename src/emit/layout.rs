@@ -4,7 +4,7 @@
 //! blocks if it can. A loop is thereby cut at a conditional exit, so that an iteration takes one
 //! branch wherever its test was written.
 
-use smallvec::SmallVec;
+use std::cmp::Reverse;
 
 use crate::frame::Frame;
 use crate::mir::{Block, Code, Condition, Exit, Target, estimate_frequencies, shares};
@@ -31,8 +31,10 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
 
     let mut edges = Vec::with_capacity(2 * blocks.len());
     for (from, block) in blocks.iter().enumerate().filter(|&(from, _)| live[from]) {
-        let taken: SmallVec<[_; 2]> =
-            shares(blocks, block).map(|share| share * frequencies[from]).collect();
+        let mut taken = [0.0; 2];
+        for (taken, share) in taken.iter_mut().zip(shares(blocks, block)) {
+            *taken = share * frequencies[from];
+        }
         let jump_saved = match block.exit {
             Exit::Jump(_) => taken[0],
             // Either edge falling through spares the jump, which would be on the rarer one.
@@ -41,15 +43,16 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
         };
         for (&to, taken) in block.succs.iter().zip(taken) {
             if region(&blocks[to as usize]) == region(block) {
-                edges.push((jump_saved + TAKEN_COST * taken, from, to as usize));
+                edges.push((jump_saved + TAKEN_COST * taken, from as u32, to));
             }
         }
     }
-    edges.sort_by(|a, b| b.0.total_cmp(&a.0));
+    // The bits of positive floats are in the order of their values.
+    edges.sort_by_key(|&(saved, ..)| Reverse(saved.to_bits()));
 
     let mut chains = Chains::new(blocks.len());
     for (_, from, to) in edges {
-        chains.join(from, to);
+        chains.join(from as usize, to as usize);
     }
     let heads = (0..blocks.len()).filter(|&block| live[block] && chains.prev[block].is_none());
     let mut heads: Vec<_> = heads.collect();

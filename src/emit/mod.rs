@@ -45,8 +45,12 @@ pub(crate) fn emit<T: Encode>(
     frame: &Frame,
     layout: &[u32],
 ) -> Result<Emitted, Failure> {
+    let blocks = || layout.iter().map(|&index| &code.blocks[index as usize]);
+    let insts: usize = blocks().map(|block| block.insts.len() + 1).sum();
     let emit = |entry_size| {
-        let asm = Assembly::new(code.blocks.len(), USUAL_BYTES * code.num_regs, entry_size);
+        // Nearly every instruction has a source location of its own, if any has.
+        let records = if func.sources.is_empty() { 8 + insts / 4 } else { 8 + 5 * insts / 4 };
+        let asm = Assembly::new(code.blocks.len(), 64 + USUAL_BYTES * insts, records, entry_size);
         let described = if code.locations.is_empty() { 0 } else { code.blocks.len() };
         let boundaries = vec![Vec::new(); described];
         let mut emission = Emission { target, settings, func, code, layout, asm, boundaries };
@@ -55,9 +59,8 @@ pub(crate) fn emit<T: Encode>(
     };
     // How long the code is shows only once it is emitted, so a doubtful case may be emitted twice.
     let reach = Assembly::<T::Span>::SHORT_TABLE_REACH;
-    let blocks = || layout.iter().map(|&index| &code.blocks[index as usize]);
     if blocks().any(|block| matches!(block.exit, Exit::Table { .. }))
-        && blocks().map(|block| USUAL_BYTES * (block.insts.len() + 1)).sum::<usize>() <= reach
+        && USUAL_BYTES * insts <= reach
         && let short = emit(Size::S16)?
         && short.bytes.len() <= reach
     {

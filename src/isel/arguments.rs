@@ -138,7 +138,7 @@ impl<T: Select> Lowering<'_, T> {
             let ty = param.value_type;
             let ext = if is_word(ty) { param.extension } else { Extension::None };
             if ext == Extension::None {
-                regs.extend(self.regs_of(value));
+                self.push_regs(value, &mut regs);
             } else if self.can_extend_load(&ext, value).is_some() {
                 regs.push(self.extend_load(&ext, value));
             } else {

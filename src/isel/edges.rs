@@ -63,7 +63,7 @@ impl<T: Select> Lowering<'_, T> {
         for arg in func.arguments(edge) {
             match func.constant(arg) {
                 Some(value) => regs.push(self.constant(self.as_unsigned(func.ty(arg), value))),
-                None => self.regs_of(arg).into_iter().for_each(|reg| regs.push(reg)),
+                None => self.push_regs(arg, &mut regs),
             }
         }
         Exit::Jump(regs)

@@ -19,6 +19,7 @@ mod wide;
 use std::collections::BTreeMap;
 
 use regalloc2::{PRegSet, RegClass};
+use smallvec::SmallVec;
 
 use crate::analysis::{Flow, Order};
 use crate::ir::types::{I64X2, I128};
@@ -170,7 +171,8 @@ impl<T: Select> Lowering<'_, T> {
             self.emit_backwards(Self::align_slots);
             self.emit_backwards(Self::receive_arguments);
         } else {
-            let params = func.params(block).iter().flat_map(|&param| self.regs_of(param)).collect();
+            let mut params = SmallVec::new();
+            func.params(block).iter().for_each(|&param| self.push_regs(param, &mut params));
             self.code.blocks[index].params = params;
         }
         self.code.blocks[index].insts = self.with_constants().ok_or_else(|| self.no_rule())?;
@@ -185,6 +187,7 @@ impl<T: Select> Lowering<'_, T> {
         result
     }
 
+    #[inline]
     fn is_needed(&self, inst: ir::Inst) -> bool {
         if self.func.results(inst).any(|value| self.is_wanted(value)) {
             // A rule that takes over a load and still asks for its value would read memory twice.

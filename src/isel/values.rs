@@ -2,7 +2,7 @@
 //!
 //! Each half is asked for on its own, so one that nobody reads need not be computed.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::{Array, SmallVec};
 
 use super::loads::Fate;
 use super::{Lowering, Select};
@@ -36,6 +36,7 @@ impl<T: Select> Lowering<'_, T> {
     }
 
     /// Asks for a value in a register, or for the low half of an i128.
+    #[inline]
     pub fn reg(&mut self, value: Value) -> Reg {
         self.ask(value, 0)
     }
@@ -45,15 +46,16 @@ impl<T: Select> Lowering<'_, T> {
         self.ask(value, 1)
     }
 
-    /// Asks for all of a value.
-    pub(super) fn regs_of(&mut self, value: Value) -> ValueRegs {
-        let mut regs = smallvec![self.reg(value)];
+    /// Asks for all of a value, and appends that to the list.
+    #[inline]
+    pub(super) fn push_regs(&mut self, value: Value, regs: &mut SmallVec<impl Array<Item = Reg>>) {
+        regs.push(self.reg(value));
         if self.func.ty(value) == I128 {
             regs.push(self.high_reg(value));
         }
-        regs
     }
 
+    #[inline]
     fn ask(&mut self, value: Value, half: usize) -> Reg {
         if let Some(reg) = self.state(value).regs[half] {
             return reg;
@@ -65,16 +67,19 @@ impl<T: Select> Lowering<'_, T> {
     }
 
     /// Whether any of the value has been asked for.
+    #[inline]
     pub(super) fn is_wanted(&self, value: Value) -> bool {
         self.state(value).regs != [None; 2]
     }
 
     /// Says where a value of one register ended up.
+    #[inline]
     pub(super) fn define(&mut self, value: Value, reg: Reg) {
         self.define_regs(value, &[reg]);
     }
 
     /// Says where all of a value ended up.
+    #[inline]
     pub(super) fn define_regs(&mut self, value: Value, regs: &[Reg]) {
         for (half, asked) in self.state(value).regs.into_iter().enumerate() {
             if let Some(asked) = asked {

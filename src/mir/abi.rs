@@ -232,7 +232,8 @@ impl Placement {
     fn locate(&self, params: &[AbiParam], taken: usize) -> Locations {
         let floats = if self.positional { taken } else { 0 };
         let mut cursor = Cursor { rules: self, used: [taken, floats], stack: self.home_bytes() };
-        let mut of: SmallVec<_> = params.iter().map(|param| cursor.pass(param)).collect();
+        let mut of = SmallVec::new();
+        params.iter().for_each(|param| of.push(cursor.pass(param)));
         for passing in &mut of {
             if let Passing::Reference { copy, .. } = passing {
                 *copy = cursor.reserve(16, 16);

@@ -218,6 +218,7 @@ pub(crate) enum Callee {
 }
 
 impl<T: Target> Op<T> {
+    #[inline]
     pub fn operands(&mut self, visitor: &mut impl Visitor) {
         match self {
             Self::Target(inst) => inst.operands(visitor),
@@ -257,6 +258,7 @@ impl<T: Target> Op<T> {
         found
     }
 
+    #[inline]
     pub fn effects(&self) -> Effects {
         match self {
             Self::Target(inst) => inst.effects(),
@@ -271,6 +273,7 @@ impl<T: Target> Op<T> {
     }
 
     /// The register that it fills from a spill slot, and that slot.
+    #[inline]
     pub fn as_reload(&self) -> Option<(Reg, Memory)> {
         match *self {
             Self::Load { dst, mem, .. } if mem.is_spill() => Some((dst, mem)),
@@ -279,6 +282,7 @@ impl<T: Target> Op<T> {
     }
 
     /// As [`Instruction::upper`].
+    #[inline]
     pub fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)> {
         Some(match *self {
             Self::Target(inst) => return inst.upper(known),
@@ -298,6 +302,7 @@ impl<T: Target> Op<T> {
 
 impl<T: Target> Exit<T> {
     /// The arguments of a jump are not operands: they belong to the edge.
+    #[inline]
     pub fn operands(&mut self, visitor: &mut impl Visitor) {
         match self {
             Self::Jump(_) | Self::Trap(_) => {}
@@ -378,50 +383,66 @@ impl<T: Target> Code<T> {
 
     /// Replaces each virtual register that has an alias, and numbers the rest without gaps.
     pub fn rename(&mut self, aliases: &[(Reg, Reg)]) {
-        let mut alias = vec![None; self.num_regs];
+        let mut renamer = Renamer { entries: vec![Default::default(); self.num_regs], count: 0 };
         for &(from, to) in aliases {
-            alias[from.index().expect("only a virtual register has an alias")] = Some(to);
+            renamer.entries[from.index().expect("only a virtual register has an alias")].1 =
+                Some(to);
         }
-        let mut names: Vec<Option<Reg>> = vec![None; self.num_regs];
-        let mut count = 0;
-        // Each link of a chain of aliases is given the name at its end, so it is walked once.
-        let mut rename = |reg: &mut Reg| {
-            let Some(start) = reg.index() else { return };
-            let mut at = start;
-            let name = loop {
-                match (names[at], alias[at]) {
-                    (Some(name), _) => break name,
-                    (None, Some(next)) => match next.index() {
-                        Some(next) => at = next,
-                        None => break next,
-                    },
-                    (None, None) => {
-                        count += 1;
-                        break *names[at].insert(Reg::virtual_at(reg.class(), count - 1));
-                    }
-                }
-            };
-            let mut link = start;
-            while link != at {
-                names[link] = Some(name);
-                link = alias[link].and_then(Reg::index).unwrap_or(at);
-            }
-            *reg = name;
-        };
         for block in &mut self.blocks {
-            block.params.iter_mut().for_each(&mut rename);
+            block.params.iter_mut().for_each(|param| renamer.write(param));
             for inst in &mut block.insts {
-                inst.op.operands(&mut |reg: &mut Reg, _| rename(reg));
-                if let Op::Marker(Marker::Assign { reg: Some(reg), .. }) = &mut inst.op {
-                    rename(reg);
+                match &mut inst.op {
+                    Op::Marker(Marker::Assign { reg: Some(reg), .. }) => renamer.read(reg),
+                    op => op.operands(&mut renamer),
                 }
             }
-            block.exit.operands(&mut |reg: &mut Reg, _| rename(reg));
+            block.exit.operands(&mut renamer);
             if let Exit::Jump(args) = &mut block.exit {
-                args.iter_mut().for_each(&mut rename);
+                args.iter_mut().for_each(|arg| renamer.read(arg));
             }
         }
-        self.num_regs = count;
+        self.num_regs = renamer.count;
+    }
+}
+
+struct Renamer {
+    /// For each virtual register, its new name once it has one, and its alias.
+    entries: Vec<(Option<Reg>, Option<Reg>)>,
+    count: usize,
+}
+
+impl Visitor for Renamer {
+    #[inline(always)]
+    fn visit(&mut self, reg: &mut Reg, _: Role) {
+        if let Some(index) = reg.index() {
+            *reg = self.entries[index].0.unwrap_or_else(|| self.name(*reg));
+        }
+    }
+}
+
+impl Renamer {
+    /// Each link of a chain of aliases is given the name at its end, so it is walked once.
+    #[inline(never)]
+    fn name(&mut self, first: Reg) -> Reg {
+        let mut last = first;
+        let name = loop {
+            let Some(index) = last.index() else { break last };
+            match &mut self.entries[index] {
+                (Some(name), _) => break *name,
+                (None, Some(alias)) => last = *alias,
+                (name, None) => {
+                    self.count += 1;
+                    break *name.insert(Reg::virtual_at(first.class(), self.count - 1));
+                }
+            }
+        };
+        let mut link = first;
+        while link != last
+            && let Some((named, Some(alias))) = link.index().map(|index| &mut self.entries[index])
+        {
+            (*named, link) = (Some(name), *alias);
+        }
+        name
     }
 }
 

@@ -4,7 +4,8 @@ use super::Target;
 use super::code::{Block, Exit};
 
 /// How often a loop is taken to repeat.
-const TRIPS: f32 = 8.0;
+const TRIPS: f32 = (1 << LOG2_TRIPS) as f32;
+const LOG2_TRIPS: u8 = 3;
 /// The chance of an edge to a cold block, against 1 for an ordinary edge.
 const COLD_ODDS: f32 = 1.0 / 1024.0;
 /// The same for one that returns at once. Such returns mostly turn away errors and trivial cases.
@@ -34,6 +35,7 @@ pub(crate) fn mark_unlikely<T: Target>(blocks: &mut [Block<T>]) {
 }
 
 /// The share of a block's executions that leaves by each of its edges.
+#[inline]
 pub(crate) fn shares<T: Target>(
     blocks: &[Block<T>],
     block: &Block<T>,
@@ -67,7 +69,7 @@ pub(crate) fn estimate_frequencies<T: Target>(blocks: &[Block<T>]) -> Vec<f32> {
     for (from, block) in blocks.iter().enumerate() {
         let trips = if is_header[from] { TRIPS } else { 1.0 };
         // A loop with many exits would otherwise be left more often than it is entered.
-        let most = TRIPS.powi(block.depth.min(20).into());
+        let most = (1i64 << (LOG2_TRIPS * block.depth.min(20))) as f32;
         frequencies[from] = (frequencies[from] * trips).clamp(1e-20, most);
         for (&to, share) in block.succs.iter().zip(shares(blocks, block)) {
             if to as usize > from {

@@ -2,15 +2,15 @@
 
 use regalloc2::PRegSet;
 
-use super::code::{Block, Exit};
-use super::{Op, Reg, Role, Target, Visitor};
+use super::code::{Block, Exit, Inst};
+use super::{Op, Reg, Role, Target, Visitor, place};
 
 /// How often liveness may be passed around loops before every register is taken to be alive.
 const MAX_ROUNDS: usize = 8;
 
-/// A set of physical registers.
+/// A set of physical registers, with a bit for the [place](Reg::place) of each.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Regs(u64);
+pub(crate) struct Regs(pub u64);
 
 impl Regs {
     const ALL: Self = Self(!0);
@@ -39,7 +39,7 @@ impl Regs {
 
 impl From<PRegSet> for Regs {
     fn from(set: PRegSet) -> Self {
-        Self(set.into_iter().fold(0, |bits, preg| bits | Self::bit(Reg::physical(preg))))
+        Self(set.into_iter().fold(0, |bits, preg| bits | 1 << place(preg)))
     }
 }
 
@@ -70,13 +70,46 @@ impl Touched {
 }
 
 impl Visitor for Touched {
+    #[inline]
     fn visit(&mut self, reg: &mut Reg, role: Role) {
         if role.is_read() { self.read.add(*reg) } else { self.written.add(*reg) }
     }
 }
 
+/// Goes backwards through each block that has an operation `of_interest`. `keep` is given an
+/// operation, the instructions before it, and the registers that are alive after it.
+pub(crate) fn retain_backwards<T: Target>(
+    blocks: &mut [Block<T>],
+    of_interest: impl Fn(&Op<T>) -> bool,
+    mut keep: impl FnMut(&mut Op<T>, &mut [Inst<T>], Regs) -> bool,
+) {
+    let mut at_exits = None;
+    for index in 0..blocks.len() {
+        if !blocks[index].insts.iter().any(|inst| of_interest(&inst.op)) {
+            continue;
+        }
+        let mut live = at_exits.get_or_insert_with(|| live_at_exits(blocks))[index];
+        let insts = &mut blocks[index].insts;
+        let mut dropped = 0;
+        for at in (0..insts.len()).rev() {
+            let (earlier, rest) = insts.split_at_mut(at);
+            if keep(&mut rest[0].op, earlier, live) {
+                live = live.before(Touched::by(&mut rest[0].op));
+                if dropped > 0 {
+                    rest.swap(0, dropped);
+                }
+            } else {
+                dropped += 1;
+            }
+        }
+        if dropped > 0 {
+            insts.drain(..dropped);
+        }
+    }
+}
+
 /// For each block, the registers that are alive between its last instruction and its exit.
-pub(crate) fn live_at_exits<T: Target>(blocks: &mut [Block<T>]) -> Vec<Regs> {
+fn live_at_exits<T: Target>(blocks: &mut [Block<T>]) -> Vec<Regs> {
     let summarize = |block: &mut Block<T>| {
         let insts = block.insts.iter_mut().map(|inst| Touched::by(&mut inst.op));
         (insts.fold(Touched::default(), Touched::then), Touched::by_exit(&mut block.exit))

@@ -95,6 +95,7 @@ impl Memory {
         self.base == Base::Frame(Area::Spills)
     }
 
+    #[inline]
     pub fn operands(&mut self, visitor: &mut impl Visitor) {
         if let Base::Reg(base) = &mut self.base {
             visitor.read(base);

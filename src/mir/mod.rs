@@ -17,11 +17,11 @@ pub(crate) use code::{
     Block, Call, Callee, Code, Exit, Fixed, Inst, Labelled, Loop, Marker, Op, Special, TailCall,
 };
 pub(crate) use frequency::{estimate_frequencies, mark_unlikely, shares};
-pub(crate) use live::{Regs, Touched, live_at_exits};
+pub(crate) use live::{Regs, Touched, retain_backwards};
 pub(crate) use memory::{
     Area, Base, LOG2_STACK_ALIGNMENT, Memory, SLOT_BYTES, Size, excess_alignment,
 };
 pub(crate) use passes::*;
-pub(crate) use reg::{Reg, Role, Visitor};
+pub(crate) use reg::{Place, Reg, Role, Visitor, place, places, preg};
 pub(crate) use target::{Condition, Effects, Instruction, Target};
 pub(crate) use upper::Upper;

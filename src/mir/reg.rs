@@ -21,10 +21,12 @@ impl Reg {
         Self(NonZeroU32::new(bits).expect("the number is biased by one"))
     }
 
+    #[inline]
     pub const fn physical(preg: PReg) -> Self {
         Self::new(preg.class(), preg.hw_enc() as u32)
     }
 
+    #[inline]
     pub(crate) fn virtual_at(class: RegClass, index: usize) -> Self {
         Self::new(class, FIRST_VIRTUAL + index as u32)
     }
@@ -39,20 +41,46 @@ impl Reg {
     }
 
     /// The place of a virtual register in tables.
+    #[inline]
     pub fn index(self) -> Option<usize> {
         self.number().checked_sub(FIRST_VIRTUAL).map(|index| index as usize)
     }
 
-    /// The place of a physical register in a table of 64: integers first, then floats.
-    pub fn place(self) -> usize {
+    /// That of a physical register.
+    #[inline]
+    pub fn place(self) -> Place {
         usize::from(self.encoding() % 32) + if self.class() == RegClass::Int { 0 } else { 32 }
     }
 
     /// The hardware encoding of a physical register.
+    #[inline]
     pub fn encoding(self) -> u8 {
         debug_assert!(self.index().is_none(), "{self:?} was not allocated");
         self.number() as u8
     }
+}
+
+/// A physical register in a table of 64, or as a bit of a mask: integers first, then floats.
+pub(crate) type Place = usize;
+
+#[inline]
+pub(crate) fn place(preg: PReg) -> Place {
+    preg.hw_enc() % 32 + if preg.index() < PReg::new(0, RegClass::Float).index() { 0 } else { 32 }
+}
+
+#[inline]
+pub(crate) fn preg(place: Place) -> PReg {
+    PReg::new(place % 32, if place < 32 { RegClass::Int } else { RegClass::Float })
+}
+
+/// The registers of a mask, lowest first.
+#[inline]
+pub(crate) fn places(mut mask: u64) -> impl Iterator<Item = Place> {
+    std::iter::from_fn(move || {
+        let next = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        next
+    })
 }
 
 impl fmt::Debug for Reg {
@@ -81,6 +109,7 @@ pub(crate) enum Role {
 }
 
 impl Role {
+    #[inline]
     pub fn is_read(self) -> bool {
         matches!(self, Self::Read | Self::ReadFrom(_))
     }
@@ -112,6 +141,7 @@ pub(crate) trait Visitor {
 }
 
 impl<F: FnMut(&mut Reg, Role)> Visitor for F {
+    #[inline]
     fn visit(&mut self, reg: &mut Reg, role: Role) {
         self(reg, role);
     }

@@ -167,7 +167,7 @@ struct Search<'a, R> {
 impl<R: Reach> Search<'_, R> {
     /// Considers `sum`, and whatever follows from opening its terms from `first_open` on.
     fn visit(&mut self, sum: Sum, first_open: usize) {
-        if self.best.is_none_or(|best| sum.steps > best.steps)
+        if self.best.as_ref().is_none_or(|best| sum.steps > best.steps)
             && let Ok(disp) = i32::try_from(sum.disp)
             && let Some((base, index)) = sum.arrange(self.func)
         {

@@ -131,14 +131,14 @@ impl<S: Span> Assembly<S> {
     /// The most code that tables with 16-bit entries reach across.
     pub(super) const SHORT_TABLE_REACH: usize = 1 << (15 + S::LOG2_ALIGNMENT);
 
-    /// The first labels are those of the blocks.
-    pub(super) fn new(blocks: usize, expected_bytes: usize, entry_size: Size) -> Self {
+    /// The first labels are those of the blocks. The other counts are guesses.
+    pub(super) fn new(blocks: usize, bytes: usize, records: usize, entry_size: Size) -> Self {
         Self {
-            bytes: Vec::with_capacity(expected_bytes),
+            bytes: Vec::with_capacity(bytes),
             gaps: Vec::with_capacity(blocks),
             labels: vec![Position::default(); blocks],
             differences: Vec::new(),
-            records: Vec::with_capacity(expected_bytes / 8),
+            records: Vec::with_capacity(records),
             alignment: 1,
             source: SourceLoc::default(),
             traps: Pool::default(),
@@ -148,6 +148,7 @@ impl<S: Span> Assembly<S> {
         }
     }
 
+    #[inline]
     fn here(&self) -> Position {
         Position { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
     }
@@ -166,10 +167,12 @@ impl<S: Span> Assembly<S> {
         new_label(&mut self.labels)
     }
 
+    #[inline]
     pub fn bind(&mut self, label: Label) {
         self.labels[label.0 as usize] = self.here();
     }
 
+    #[inline]
     pub fn span(&mut self, span: S, to: Label) {
         self.gaps.push((self.here().bytes, Gap::Span { span, to, long: false }));
     }
@@ -195,11 +198,13 @@ impl<S: Span> Assembly<S> {
         self.differences.push(Difference { at: self.here(), to, addend });
     }
 
+    #[inline]
     fn record(&mut self, record: Record) {
         self.records.push((self.here(), record));
     }
 
     /// The next instruction may trap.
+    #[inline]
     pub fn trap(&mut self, code: TrapCode) {
         self.record(Record::Trap(code));
     }
@@ -247,6 +252,7 @@ impl<S: Span> Assembly<S> {
         }
     }
 
+    #[inline]
     pub(super) fn source(&mut self, loc: SourceLoc) {
         if self.source != loc {
             self.source = loc;

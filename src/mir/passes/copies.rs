@@ -4,44 +4,30 @@
 //! An allocator that walks forwards picks a register before it knows all that will be asked of it.
 //! This walk goes backwards, and mends such picks within a block.
 
-use crate::mir::{
-    Block, Code, Inst, Instruction, Op, Reg, Regs, Role, Target, Touched, live_at_exits,
-};
+use crate::mir::{Code, Inst, Instruction, Op, Reg, Regs, Role, Target, Touched, retain_backwards};
 
 /// How far above a copy its source may have been made.
 const MAX_DISTANCE: usize = 16;
 
 pub(crate) fn tidy_copies<T: Target>(code: &mut Code<T>) {
-    let has_copies = |block: &Block<T>| block.insts.iter().any(|inst| is_copy(&inst.op));
-    if !code.blocks.iter().any(has_copies) {
-        return;
-    }
     let allocated = Regs::from(code.written);
-    let at_exits = live_at_exits(&mut code.blocks);
-    let mut kept = Vec::with_capacity(32);
-    for (block, mut live) in
-        code.blocks.iter_mut().zip(at_exits).filter(|(block, _)| has_copies(block))
-    {
-        while let Some(mut inst) = block.insts.pop() {
-            let made = inst.op.as_reload().map(|(dst, _)| dst).or_else(|| made_cheaply(&inst.op));
-            if made.is_some_and(|dst| allocated.contains(dst) && !live.contains(dst)) {
-                continue;
-            }
-            if let Op::Move { dst, src } = inst.op
-                && allocated.contains(src)
-                && (dst == src || !live.contains(src))
-            {
-                if dst == src || rename(&mut block.insts, src, dst).is_some() {
-                    continue;
-                } else if let Some(op) = remake(&mut block.insts, src, dst) {
-                    inst.op = op;
-                }
-            }
-            live = live.before(Touched::by(&mut inst.op));
-            kept.push(inst);
+    retain_backwards(&mut code.blocks, is_copy, |op, earlier, live| {
+        let made = op.as_reload().map(|(dst, _)| dst).or_else(|| made_cheaply(op));
+        if made.is_some_and(|dst| allocated.contains(dst) && !live.contains(dst)) {
+            return false;
         }
-        block.insts.extend(kept.drain(..).rev());
-    }
+        if let Op::Move { dst, src } = *op
+            && allocated.contains(src)
+            && (dst == src || !live.contains(src))
+        {
+            if dst == src || rename(earlier, src, dst).is_some() {
+                return false;
+            } else if let Some(remade) = remake(earlier, src, dst) {
+                *op = remade;
+            }
+        }
+        true
+    });
 }
 
 fn is_copy<T: Target>(op: &Op<T>) -> bool {

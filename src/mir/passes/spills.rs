@@ -8,14 +8,18 @@ mod tests;
 
 use regalloc2::PRegSet;
 
-use crate::mir::{Code, Memory, Op, Reg, Role, Size, Target};
+use crate::mir::{Code, Memory, Op, Reg, Regs, Role, Size, Target, places, preg};
 
 /// How often what holds at the head of a loop may be weakened before the pass gives up.
 const MAX_ROUNDS: usize = 6;
 
-/// For each register, the slot that it equals, as its offset in words from 1 on; or 0.
-#[derive(Clone, Copy, PartialEq)]
-struct Copies([u16; 64]);
+#[derive(Clone, Copy)]
+struct Copies {
+    /// The registers that equal some slot.
+    known: Regs,
+    /// For each of those, the offset of that slot in words.
+    slots: [u16; 64],
+}
 
 enum Verdict {
     Keep,
@@ -29,7 +33,7 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
     }
     let halved = code.halved_by_calls();
     let mut on_entry: Vec<Option<Copies>> = vec![None; code.blocks.len()];
-    on_entry[0] = Some(Copies([0; 64]));
+    on_entry[0] = Some(Copies::NONE);
     let mut is_stale = vec![true; code.blocks.len()];
     for round in 0.. {
         let mut is_stable = true;
@@ -41,8 +45,11 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
             block.insts.iter_mut().for_each(|inst| _ = copies.step(&mut inst.op, halved));
             block.exit.operands(&mut |reg: &mut Reg, role| copies.note(*reg, role));
             for succ in block.succs.iter().map(|&succ| succ as usize) {
-                let met = on_entry[succ].map_or(copies, |other| copies.meet(other));
-                if on_entry[succ].replace(met) != Some(met) {
+                let has_changed = match &mut on_entry[succ] {
+                    Some(other) => other.meet(&copies),
+                    unreached => unreached.replace(copies).is_none(),
+                };
+                if has_changed {
                     is_stale[succ] = true;
                     is_stable &= succ > index;
                 }
@@ -56,8 +63,11 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
         }
     }
 
-    for (block, copies) in code.blocks.iter_mut().zip(on_entry) {
-        let mut copies = copies.unwrap_or(Copies([0; 64]));
+    for (block, copies) in code.blocks.iter_mut().zip(&on_entry) {
+        if !block.insts.iter().any(|inst| is_spill_or_reload(&inst.op)) {
+            continue;
+        }
+        let mut copies = copies.unwrap_or(Copies::NONE);
         block.insts.retain_mut(|inst| match (copies.step(&mut inst.op, halved), &inst.op) {
             (Verdict::Drop, _) => false,
             (Verdict::CopyFrom(src), &Op::Load { dst, .. }) => {
@@ -69,59 +79,74 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
     }
 }
 
+fn is_spill_or_reload<T: Target>(op: &Op<T>) -> bool {
+    matches!(op, Op::Load { mem, .. } | Op::Store { mem, .. } if mem.is_spill())
+}
+
 fn slot(mem: Memory) -> Option<u16> {
-    mem.is_spill().then(|| (mem.disp / 8) as u16 + 1)
+    mem.is_spill().then_some((mem.disp / 8) as u16)
 }
 
 impl Copies {
-    fn meet(mut self, other: Self) -> Self {
-        for (ours, theirs) in self.0.iter_mut().zip(other.0) {
-            *ours = if *ours == theirs { theirs } else { 0 };
+    const NONE: Self = Self { known: Regs(0), slots: [0; 64] };
+
+    fn get(&self, reg: Reg) -> Option<u16> {
+        self.known.contains(reg).then(|| self.slots[reg.place()])
+    }
+
+    fn set(&mut self, reg: Reg, slot: Option<u16>) {
+        let place = reg.place();
+        self.known.0 = self.known.0 & !(1 << place) | u64::from(slot.is_some()) << place;
+        self.slots[place] = slot.unwrap_or(0);
+    }
+
+    /// `is_lost` is given the place of a register, and its slot.
+    fn forget(&mut self, is_lost: impl Fn(usize, u16) -> bool) {
+        for place in places(self.known.0) {
+            self.known.0 &= !(u64::from(is_lost(place, self.slots[place])) << place);
         }
-        self
+    }
+
+    /// Keeps what both know. Returns whether that is less.
+    fn meet(&mut self, other: &Self) -> bool {
+        let before = self.known;
+        self.known.0 &= other.known.0;
+        self.forget(|place, slot| other.slots[place] != slot);
+        self.known != before
     }
 
     fn note(&mut self, reg: Reg, role: Role) {
-        if !role.is_read() {
-            self.0[reg.place()] = 0;
-        }
-    }
-
-    fn forget(&mut self, regs: PRegSet) {
-        regs.into_iter().for_each(|preg| self.0[Reg::physical(preg).place()] = 0);
+        self.known.0 &= !(u64::from(!role.is_read()) << reg.place());
     }
 
     fn step<T: Target>(&mut self, op: &mut Op<T>, halved: PRegSet) -> Verdict {
         match *op {
-            Op::Move { dst, src } => self.0[dst.place()] = self.0[src.place()],
+            Op::Move { dst, src } => self.set(dst, self.get(src)),
             Op::Load { dst, mem, .. } if let Some(slot) = slot(mem) => {
-                let class = dst.place() / 32 * 32;
-                let holder = self.0[class..class + 32].iter().position(|&held| held == slot);
-                if std::mem::replace(&mut self.0[dst.place()], slot) == slot {
+                if self.get(dst) == Some(slot) {
                     return Verdict::Drop;
-                } else if let Some(encoding) = holder {
-                    return Verdict::CopyFrom(Reg::physical(regalloc2::PReg::new(
-                        encoding,
-                        dst.class(),
-                    )));
+                }
+                let holds = |&at: &usize| at / 32 == dst.place() / 32 && self.slots[at] == slot;
+                let holder = places(self.known.0).find(holds);
+                self.set(dst, Some(slot));
+                if let Some(place) = holder {
+                    return Verdict::CopyFrom(Reg::physical(preg(place)));
                 }
             }
             Op::Store { src, mem } if let Some(slot) = slot(mem) => {
-                if self.0[src.place()] == slot {
+                if self.get(src) == Some(slot) {
                     return Verdict::Drop;
                 }
                 // A 16-byte value covers the next slot too, whichever of the two is being written.
                 let last = slot + u16::from(mem.size == Size::S128);
-                for (position, held) in self.0.iter_mut().enumerate() {
-                    let reaches = *held + u16::from(position >= 32);
-                    *held = if *held <= last && reaches >= slot { 0 } else { *held };
-                }
-                self.0[src.place()] = slot;
+                self.forget(|place, held| held <= last && held + u16::from(place >= 32) >= slot);
+                self.set(src, Some(slot));
             }
             _ => {
                 op.operands(&mut |reg: &mut Reg, role| self.note(*reg, role));
                 if let Op::Call(call) = op {
-                    self.forget(call.clobbers | halved);
+                    let lost = call.clobbers | halved;
+                    self.forget(|place, _| lost.contains(preg(place)));
                 }
             }
         }

@@ -43,7 +43,8 @@ pub(crate) fn merge_twins<T: Target>(code: &mut Code<T>) {
             _ => continue,
         };
         let copies = block.insts.iter().map(|inst| Copying::of(&inst.op));
-        if let Some(copies) = copies.collect::<Option<SmallVec<[_; 4]>>>()
+        if copies.clone().all(|copy| copy.is_some())
+            && let copies = SmallVec::<[_; 4]>::from_iter(copies.flatten())
             && let twin = *kept.entry((copies, edge, block.depth, block.cold)).or_insert(index)
             && twin != index
         {

@@ -3,12 +3,15 @@
 //! Any choice is right, since each edge is made to agree with it afterwards. A block that a
 //! conditional branch leads to has no room for that, and goes on as its predecessor left off.
 
-use regalloc2::{Block, Function, OperandKind, VReg};
+use std::cmp::Reverse;
+
+use regalloc2::{Block, Function};
 use smallvec::SmallVec;
 
 use super::liveness::{ACROSS_CALL, ELSEWHERE, NEVER, var};
-use super::state::{CLASSES, Held, Place, places};
-use super::{Scan, Var};
+use super::state::{CLASSES, Held};
+use super::{Mention, Scan, Var};
+use crate::mir::{Place, places};
 
 /// How many registers a loop leaves for the values that live within one trip, if it has that many.
 const MOST_RESERVED: u32 = 5;
@@ -16,6 +19,9 @@ const MOST_RESERVED: u32 = 5;
 const GOES_ROUND: f32 = 0.6;
 /// The same for reaching the instruction that wants it in a particular register.
 const GOES_ON: f32 = 0.5;
+/// The plan of a loop takes no notice of the loops that lie deeper inside it than this, so that a
+/// block is read for only so many plans.
+const MAX_NESTING: u32 = 12;
 
 /// A variable that could start the block in a register.
 #[derive(Clone, Copy)]
@@ -23,9 +29,18 @@ pub(super) struct Candidate {
     var: Var,
     distance: u32,
     /// Its place among the block's parameters.
-    position: Option<u16>,
+    position: Option<u32>,
     /// Where the likeliest predecessor has it, or its argument.
     held: Option<Held>,
+}
+
+/// How the edges into a join bring a candidate.
+pub(super) struct Claim {
+    candidate: Candidate,
+    votes: Votes,
+    /// How often it would have to be loaded.
+    missing: f32,
+    is_clean: bool,
 }
 
 /// What the header of a loop starts with, and each trip must therefore end with.
@@ -37,16 +52,18 @@ pub(super) struct Plan {
     webs: [Var; 64],
 }
 
-impl<F: Function> Scan<'_, F> {
+impl Scan<'_> {
     /// The registers in the plan of the innermost loop.
+    #[inline]
     pub(super) fn planned(&self) -> u64 {
         self.loops.last().map_or(0, |plan| plan.registers)
     }
 
     /// The register that this plan has for the variable's web.
+    #[inline]
     pub(super) fn planned_home(&self, var: Var) -> Option<Place> {
         let plan = self.loops.last()?;
-        self.webs.home(var).filter(|&home| plan.webs[home] == self.webs.leader(var))
+        self.webs.home(var).filter(|&home| plan.webs[home % 64] == self.webs.leader(var))
     }
 
     /// Goes back to the plan of the loop around those that have ended.
@@ -60,28 +77,21 @@ impl<F: Function> Scan<'_, F> {
         }
     }
 
+    /// The block's one predecessor, if it has no parameters and so goes on as that left off.
+    pub(super) fn sole_pred(&self, block: Block) -> Option<Block> {
+        match (self.func.block_preds(block), self.func.block_params(block)) {
+            (&[pred], []) => Some(pred),
+            _ => None,
+        }
+    }
+
     pub(super) fn enter(&mut self, block: Block) {
         let index = block.index();
         self.leave_loops(index);
-        self.state.occupied = 0;
-        let preds = self.func.block_preds(block);
-        let fullness =
-            |pred: &Block| (self.frequencies[pred.index()], self.exits.get(pred.index()).len());
-        let likeliest = preds
-            .iter()
-            .filter(|pred| pred.index() < index)
-            .max_by(|a, b| fullness(a).partial_cmp(&fullness(b)).expect("frequencies are finite"));
-        if let (&[pred], []) = (preds, self.func.block_params(block)) {
-            self.continue_from(pred, block);
-        } else if let Some(&likeliest) = likeliest {
-            let loop_end = self.live.blocks[index].loop_end;
-            let mut candidates = std::mem::take(&mut self.candidates);
-            self.find_candidates(block, likeliest, loop_end.is_some(), &mut candidates);
-            match loop_end {
-                Some(end) => self.plan_loop(block, end, &mut candidates),
-                None => self.plan_join(block, &candidates),
-            }
-            self.candidates = candidates;
+        let sole_pred = self.sole_pred(block);
+        match sole_pred {
+            Some(pred) => self.continue_from(pred, block),
+            None => self.plan(block),
         }
         self.frequency = self.frequencies[index];
         let first = self.func.block_insns(block).first();
@@ -90,20 +100,44 @@ impl<F: Function> Scan<'_, F> {
                 self.define(var(param), regalloc2::ProgPoint::before(first), place);
             }
         }
-        self.entries.push(&self.state);
+        self.entries.push(&self.state, if sole_pred.is_some() { 0 } else { self.state.occupied });
     }
 
-    /// With one way in and no parameters, what is still alive stays where it is.
+    /// What is still alive stays where it is.
     fn continue_from(&mut self, pred: Block, block: Block) {
-        let live_in = &self.live.blocks[block.index()].live_in;
-        live_in.iter().for_each(|&(var, distance)| self.distances[var as usize] = distance);
-        for position in 0..self.exits.get(pred.index()).len() {
-            let Held { var, place, is_clean } = self.exits.get(pred.index())[position];
-            if self.distances[var as usize] != NEVER {
-                self.occupy(place.into(), var, is_clean, self.distances[var as usize]);
+        if pred.index() + 1 != block.index() {
+            self.state.occupied = 0;
+            for held in self.exits.get(pred.index()) {
+                self.state.put(held.place.into(), held.var, held.is_clean, NEVER);
             }
         }
-        live_in.iter().for_each(|&(var, _)| self.distances[var as usize] = NEVER);
+        let mut kept = 0;
+        for &(var, distance) in self.live.blocks[block.index()].params_and_others().1 {
+            if let Some(place) = self.state.find(var) {
+                kept |= 1 << place;
+                self.state.next_use[place] = distance;
+                self.settle(var, place);
+            }
+        }
+        self.state.occupied = kept;
+    }
+
+    fn plan(&mut self, block: Block) {
+        self.state.occupied = 0;
+        let fullness =
+            |pred: &Block| (self.frequencies[pred.index()], self.exits.get(pred.index()).len());
+        let earlier = self.func.block_preds(block).iter().filter(|&&pred| pred < block);
+        let likeliest = earlier
+            .max_by(|a, b| fullness(a).partial_cmp(&fullness(b)).expect("frequencies are finite"));
+        let Some(&likeliest) = likeliest else { return };
+        let loop_end = self.live.blocks[block.index()].loop_end;
+        let mut candidates = std::mem::take(&mut self.candidates);
+        self.find_candidates(block, likeliest, loop_end.is_some(), &mut candidates);
+        match loop_end {
+            Some(end) => self.plan_loop(block, end as usize, &mut candidates),
+            None => self.plan_join(block, &candidates),
+        }
+        self.candidates = candidates;
     }
 
     /// The parameters, and of the other live variables `all` or those that are in registers.
@@ -114,19 +148,21 @@ impl<F: Function> Scan<'_, F> {
         all: bool,
         candidates: &mut Vec<Candidate>,
     ) {
-        let (func, live_in) = (self.func, &self.live.blocks[block.index()].live_in);
+        let (params, others) = self.live.blocks[block.index()].params_and_others();
         let exit = self.exits.get(pred.index());
         self.finders[0].index(exit);
         let held = |var: Var| self.finders[0].find(exit, var);
-        let mut params = func.block_params(block).iter().enumerate();
         candidates.clear();
-        for &(live, distance) in live_in {
-            let position =
-                params.find(|&(_, &param)| var(param) == live).map(|(position, _)| position as u16);
-            let held =
-                held(position.map_or(live, |position| var(argument(func, pred, position.into()))));
-            if all || held.is_some() || position.is_some() {
-                candidates.push(Candidate { var: live, distance, position, held });
+        for ((&(param, distance), &arg), at) in params.iter().zip(self.func.args(pred)).zip(0..) {
+            if distance != NEVER {
+                let held = held(var(arg));
+                candidates.push(Candidate { var: param, distance, position: Some(at), held });
+            }
+        }
+        for &(var, distance) in others {
+            let held = held(var);
+            if all || held.is_some() {
+                candidates.push(Candidate { var, distance, position: None, held });
             }
         }
     }
@@ -135,54 +171,67 @@ impl<F: Function> Scan<'_, F> {
     fn plan_join(&mut self, block: Block, candidates: &[Candidate]) {
         let preds = self.func.block_preds(block);
         let total: f32 = preds.iter().map(|pred| self.frequencies[pred.index()]).sum();
-        let mut claims = SmallVec::<[(f32, Option<Place>, Candidate, bool); 16]>::new();
+        let mut claims = std::mem::take(&mut self.claims);
         // Among equal claims to a register, that of a variable which lives on comes first.
-        for &candidate in candidates.iter().rev() {
-            let (mut missing, mut is_clean) = (0.0, true);
-            let mut votes = Votes::default();
-            let becomes = self.live.vars[candidate.var as usize].becomes;
-            if let Some(home) = self.planned_home(candidate.var).or(self.planned_home(becomes)) {
-                votes.cast(home, total * GOES_ROUND);
-            }
-            if let Some(wanted) = self.wanted(candidate.var) {
-                votes.cast(wanted, total * GOES_ON);
-            }
-            for &pred in preds {
-                let source = candidate
-                    .position
-                    .map_or(candidate.var, |at| var(argument(self.func, pred, at.into())));
-                let shares_slot = self.webs.leader(source) == self.webs.leader(candidate.var);
-                let held = if preds.len() == 1 {
-                    candidate.held
-                } else {
-                    self.exits.find(pred.index(), source)
-                };
-                is_clean &= shares_slot && held.is_none_or(|held| held.is_clean);
-                let weight = self.frequencies[pred.index()];
-                match held {
-                    Some(held) => votes.cast(held.place.into(), weight),
-                    None if shares_slot => missing += weight,
-                    None => {}
-                }
-            }
+        claims.extend(candidates.iter().rev().map(|&candidate| self.claim(candidate, total)));
+        preds.iter().for_each(|&pred| self.count_votes(pred, &mut claims));
+
+        let mut ranked = SmallVec::<[(f32, Option<u8>, u32); 32]>::new();
+        for (&Claim { candidate, ref votes, missing, .. }, at) in claims.iter().zip(0..) {
             let survives_calls =
                 candidate.held.is_some_and(|held| self.registers.saved >> held.place & 1 != 0);
             let horizon =
                 if survives_calls || missing < total / 8.0 { ELSEWHERE } else { ACROSS_CALL };
-            if missing > 0.0 && (missing > total * 0.55 || candidate.distance >= horizon) {
-                continue;
+            if missing == 0.0 || missing <= total * 0.55 && candidate.distance < horizon {
+                let (place, weight) = votes.winner().unzip();
+                ranked.push((weight.unwrap_or(0.0), place, at));
             }
-            let (place, weight) = votes.winner().unzip();
-            claims.push((weight.unwrap_or(0.0), place, candidate, is_clean));
         }
-        claims.sort_by(|a, b| b.0.total_cmp(&a.0));
-        claims.retain(|&mut (_, place, candidate, is_clean)| {
+        // The bits of positive floats are in the order of their values.
+        ranked.sort_by_key(|&(weight, ..)| Reverse(weight.to_bits()));
+        ranked.retain(|&mut (_, place, at)| {
+            let Claim { candidate, is_clean, .. } = claims[at as usize];
             let place = place.filter(|place| self.state.occupied >> place & 1 == 0);
-            place.map(|place| self.seat(candidate, place, is_clean)).is_none()
+            place.map(|place| self.seat(candidate, place.into(), is_clean)).is_none()
         });
-        for &(_, _, candidate, is_clean) in &claims {
+        for &(_, _, at) in &ranked {
+            let Claim { candidate, is_clean, .. } = claims[at as usize];
             if let Some(place) = self.choose_free(candidate.var, !0) {
                 self.seat(candidate, place, is_clean);
+            }
+        }
+        claims.clear();
+        self.claims = claims;
+    }
+
+    /// With the votes of what follows a join that runs `total` times.
+    fn claim(&self, candidate: Candidate, total: f32) -> Claim {
+        let mut votes = Votes::default();
+        let becomes = self.live.vars[candidate.var as usize].becomes;
+        if let Some(home) = self.planned_home(candidate.var).or(self.planned_home(becomes)) {
+            votes.cast(home as u8, total * GOES_ROUND);
+        }
+        if let Some(wanted) = self.wanted(candidate.var) {
+            votes.cast(wanted as u8, total * GOES_ON);
+        }
+        Claim { candidate, votes, missing: 0.0, is_clean: true }
+    }
+
+    fn count_votes(&mut self, pred: Block, claims: &mut [Claim]) {
+        let (exit, weight) = (self.exits.get(pred.index()), self.frequencies[pred.index()]);
+        let args = self.func.args(pred);
+        self.finders[0].index(exit);
+        for claim in claims {
+            let Candidate { var: target, position, .. } = claim.candidate;
+            let source = position.map_or(target, |at| var(args[at as usize]));
+            let shares_slot =
+                source == target || self.webs.leader(source) == self.webs.leader(target);
+            let held = self.finders[0].find(exit, source);
+            claim.is_clean &= shares_slot && held.is_none_or(|held| held.is_clean);
+            match held {
+                Some(held) => claim.votes.cast(held.place, weight),
+                None if shares_slot => claim.missing += weight,
+                None => {}
             }
         }
     }
@@ -194,17 +243,24 @@ impl<F: Function> Scan<'_, F> {
         for candidate in &*candidates {
             self.weights[self.webs.leader(candidate.var) as usize] = 0.0;
         }
-        for index in header.index()..=end {
-            let (facts, frequency) = (&self.live.blocks[index], self.frequencies[index]);
+        let (mut next, deepest) =
+            (header.index(), self.live.blocks[header.index()].depth + MAX_NESTING);
+        while next <= end {
+            let (block, facts, frequency) =
+                (Block::new(next), &self.live.blocks[next], self.frequencies[next]);
+            if facts.depth > deepest {
+                next = facts.innermost_end as usize + 1;
+                continue;
+            }
+            next += 1;
             // Calls in a row cost little more than one.
-            calls += frequency * facts.calls.min(1) as f32;
+            calls += frequency * func.calls(block).min(1) as f32;
             if frequency >= trip / 16.0 {
                 pressure = [0, 1].map(|class| pressure[class].max(facts.pressure[class]));
             }
-            let insts = func.block_insns(Block::new(index));
-            for operand in insts.iter().flat_map(|inst| func.inst_operands(inst)) {
-                if operand.kind() == OperandKind::Use {
-                    self.weights[self.webs.leader(var(operand.vreg())) as usize] += frequency;
+            for &Mention { var, role } in func.mentions_in(block) {
+                if role.is_read() {
+                    self.weights[self.webs.leader(var) as usize] += frequency;
                 }
             }
         }
@@ -218,9 +274,7 @@ impl<F: Function> Scan<'_, F> {
         });
 
         for class in [0, 1].into_iter().filter(|&class| pressure[class] > 0) {
-            let of_class = |candidate: &&Candidate| {
-                usize::from(self.live.vars[candidate.var as usize].class) == class
-            };
+            let of_class = |candidate: &&Candidate| func.class(candidate.var) == class;
             let (all, saved) =
                 (self.registers.all & CLASSES[class], self.registers.saved & CLASSES[class]);
             let within_trip =
@@ -295,21 +349,18 @@ impl<F: Function> Scan<'_, F> {
 
 /// How many copies a variable is spared by starting a block in each register.
 #[derive(Default)]
-struct Votes(SmallVec<[(Place, f32); 4]>);
+struct Votes(SmallVec<[(u8, f32); 4]>);
 
 impl Votes {
-    fn cast(&mut self, place: Place, weight: f32) {
+    #[inline]
+    fn cast(&mut self, place: u8, weight: f32) {
         match self.0.iter_mut().find(|(other, _)| *other == place) {
             Some((_, sum)) => *sum += weight,
             None => self.0.push((place, weight)),
         }
     }
 
-    fn winner(&self) -> Option<(Place, f32)> {
-        self.0.iter().copied().max_by(|a, b| a.1.total_cmp(&b.1))
+    fn winner(&self) -> Option<(u8, f32)> {
+        self.0.iter().copied().max_by_key(|&(_, weight)| weight.to_bits())
     }
-}
-
-pub(super) fn argument<F: Function>(func: &F, pred: Block, position: usize) -> VReg {
-    func.branch_blockparams(pred, func.block_insns(pred).last(), 0)[position]
 }

@@ -3,11 +3,15 @@
 //! Distance is counted in instructions, and grows by a leap across a call, out of a loop or into
 //! rarely run code. Which variables are alive is exact. The distances only steer.
 
-use regalloc2::{Block, Function, OperandConstraint, OperandKind, PRegSet, VReg};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use regalloc2::{Block, Function, RegClass, VReg};
 use smallvec::SmallVec;
 
-use super::Var;
-use super::state::{CLASSES, Registers, class_index, place};
+use super::state::{CLASSES, Registers};
+use super::{Mention, Problem, Var};
+use crate::mir::{Role, place};
 
 pub(super) const NEVER: u32 = u32::MAX;
 pub(super) const ACROSS_CALL: u32 = 1 << 8;
@@ -19,38 +23,46 @@ const RARE: f32 = 1.0 / 256.0;
 /// What the bytes of an instruction count for, against 1 for running it once in each call.
 const SIZE_WEIGHT: f32 = 0.1;
 
-/// Bounds on the passes over the code, and on the live sets and the loops, measured in instructions
-/// of the function.
-const MAX_ROUNDS: usize = 16;
-const MAX_LIVE_PER_INST: usize = 48;
-const MAX_NESTING: usize = 12;
-const MAX_PARAMS: usize = 512;
+/// Bounds on all live sets together, and on the instructions and variables that are looked at to
+/// find them. Each is for one unit of the problem's size.
+const MAX_LIVE: usize = 48;
+const MAX_WORK: usize = 512;
+
+/// A variable, and the distance to its next use.
+pub(super) type Alive = (Var, u32);
 
 #[derive(Default)]
 pub(super) struct BlockFacts {
-    /// Each with the distance to its next use. Parameters that are used are among them.
-    pub live_in: SmallVec<[(Var, u32); 16]>,
+    /// All the parameters come first, and one that nothing uses is `NEVER` away.
+    live_in: SmallVec<[Alive; 16]>,
+    num_params: u32,
+    /// What predecessors must hear of when it changes: how many are alive, and how many are near.
+    summary: (u32, u32),
     /// The most variables of each class that are alive at once.
     pub pressure: [u32; 2],
     at_end: [u32; 2],
-    pub calls: u32,
     /// If edges lead back to the block, the last block that has one.
-    pub loop_end: Option<usize>,
-    /// The last block of the innermost loop around it.
-    innermost_end: usize,
+    pub loop_end: Option<u32>,
+    /// How many loops are around it, and the last block of the innermost.
+    pub depth: u32,
+    pub innermost_end: u32,
 }
 
 impl BlockFacts {
-    /// What predecessors must hear of when it changes: how many are alive, and how many are near.
-    fn summary(&self) -> (usize, usize) {
-        let near = self.live_in.iter().filter(|&&(_, distance)| distance < ELSEWHERE);
-        (self.live_in.len(), near.count())
+    /// Every parameter, and the other variables that are alive at its start.
+    #[inline]
+    pub fn params_and_others(&self) -> (&[Alive], &[Alive]) {
+        self.live_in.split_at(self.num_params as usize)
+    }
+
+    #[inline]
+    pub fn live_in(&self) -> impl Iterator<Item = Alive> {
+        self.live_in.iter().copied().filter(|&(_, distance)| distance != NEVER)
     }
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct VarFacts {
-    pub class: u8,
     /// The register that some instruction wants it in before any call.
     pub wanted_in: Option<u8>,
     /// The variable that is written over it, or that it is passed to, in the end.
@@ -80,75 +92,87 @@ pub(super) struct Liveness {
 /// The variables alive at one point of a walk backwards.
 struct Live {
     /// Where each is next used, as a position in the block that may lie beyond its end.
-    next: Vec<u32>,
-    /// May still list some that have died.
-    listed: Vec<Var>,
+    next: Box<[u32]>,
+    /// The first `len` have been alive in this block. There is room for every variable, and one more.
+    listed: Box<[Alive]>,
+    len: usize,
     count: [u32; 2],
+    has_floats: bool,
+    work: usize,
 }
 
+#[inline]
 pub(super) fn var(vreg: VReg) -> Var {
     vreg.vreg() as Var
 }
 
+/// The distance from the start of the block to its end.
+#[inline]
+pub(super) fn length(func: &Problem, block: Block) -> u32 {
+    func.block_insns(block).len() as u32 + func.calls(block).min(1 << 16) * ACROSS_CALL
+}
+
 impl Liveness {
-    pub fn new<F: Function>(func: &F, frequencies: &[f32], registers: &Registers) -> Option<Self> {
+    pub fn new(func: &Problem, frequencies: &[f32], registers: &Registers) -> Option<Self> {
         let fresh = |becomes| VarFacts {
-            class: 0,
             wanted_in: None,
             becomes,
             crossings: 0.0,
             defined_in: Block::invalid(),
         };
         let mut this = Self {
-            blocks: (0..func.num_blocks()).map(|_| BlockFacts::default()).collect(),
+            blocks: find_loops(func),
             vars: (0..func.num_vregs() as Var).map(fresh).collect(),
             registers: CLASSES.map(|class| (registers.all & class).count_ones()),
             crowds: [[0.0; 32]; 2],
         };
-        this.find_loops(func)?;
         let mut live = Live {
-            next: vec![NEVER; func.num_vregs()],
-            listed: Vec::with_capacity(64),
+            next: vec![NEVER; func.num_vregs()].into(),
+            listed: vec![(0, 0); func.num_vregs() + 1].into(),
+            len: 0,
             count: [0; 2],
+            has_floats: func.classes.contains(&RegClass::Float),
+            work: 0,
         };
-        let mut is_stale = vec![true; func.num_blocks()];
-        for round in 0..MAX_ROUNDS {
-            let mut room = MAX_LIVE_PER_INST * func.num_insts();
-            let mut is_stable = true;
-            for index in (0..func.num_blocks()).rev() {
-                if std::mem::take(&mut is_stale[index]) {
-                    let before = this.blocks[index].summary();
-                    if round == 0 {
-                        this.visit(func, frequencies, Block::new(index), &mut live);
-                    } else {
-                        this.revisit(func, frequencies, Block::new(index), &mut live);
-                    }
-                    if this.blocks[index].summary() != before {
-                        for pred in func.block_preds(Block::new(index)) {
-                            is_stale[pred.index()] = true;
-                            is_stable &= pred.index() < index;
-                        }
-                    }
-                }
-                room = room.checked_sub(this.blocks[index].live_in.len())?;
+        // Each round goes backwards. The first takes every block, and the others the stale ones.
+        let mut first_round = (0..func.num_blocks()).rev().map(|index| (Reverse(0), index));
+        let (mut is_stale, mut stale) = (vec![true; func.num_blocks()], BinaryHeap::new());
+        let (mut room, mut has_cycled) = (MAX_LIVE * func.size(), false);
+        while let Some((Reverse(round), index)) = first_round.next().or_else(|| stale.pop()) {
+            let (block, before) = (Block::new(index), this.blocks[index].summary);
+            (is_stale[index], has_cycled) = (false, round > 0);
+            this.start_at_end(func, frequencies, block, &mut live);
+            if round == 0 || !this.revisit(block, &mut live) {
+                this.visit(func, frequencies, block, &mut live);
             }
-            if is_stable {
-                if round > 0 {
-                    this.recount_crossings(func, frequencies, &mut live);
+            let after = this.blocks[index].summary;
+            if after != before {
+                live.work += func.block_preds(block).len();
+                for pred in func.block_preds(block).iter().map(|pred| pred.index()) {
+                    if !std::mem::replace(&mut is_stale[pred], true) {
+                        stale.push((Reverse(round + u32::from(pred >= index)), pred));
+                    }
                 }
-                this.pass_wishes_back(func);
-                return Some(this);
+            }
+            room = (room + before.0 as usize).checked_sub(after.0 as usize)?;
+            if live.work > MAX_WORK * func.size() {
+                return None;
             }
         }
-        None
+        if has_cycled {
+            this.recount_crossings(func, frequencies, &mut live);
+        }
+        this.pass_wishes_back(func);
+        Some(this)
     }
 
     /// What crosses a call is known only once liveness has gone around the loops.
-    fn recount_crossings<F: Function>(&mut self, func: &F, frequencies: &[f32], live: &mut Live) {
+    fn recount_crossings(&mut self, func: &Problem, frequencies: &[f32], live: &mut Live) {
         self.crowds = [[0.0; 32]; 2];
         self.vars.iter_mut().for_each(|facts| facts.crossings = 0.0);
         for block in (0..func.num_blocks()).rev().map(Block::new) {
-            if self.blocks[block.index()].calls > 0 {
+            if func.calls(block) > 0 {
+                self.start_at_end(func, frequencies, block, live);
                 self.visit(func, frequencies, block, live);
             }
         }
@@ -156,11 +180,10 @@ impl Liveness {
 
     /// A variable is best put where its next form will be wanted: the parameter that it is passed
     /// to, or the result that is written over it.
-    fn pass_wishes_back<F: Function>(&mut self, func: &F) {
+    fn pass_wishes_back(&mut self, func: &Problem) {
         for block in (0..func.num_blocks()).rev().map(Block::new) {
             let &[succ] = func.block_succs(block) else { continue };
-            let args = func.branch_blockparams(block, func.block_insns(block).last(), 0);
-            for (param, arg) in func.block_params(succ).iter().zip(args) {
+            for (param, arg) in func.block_params(succ).iter().zip(func.args(block)) {
                 let next = self.vars[param.vreg()];
                 let facts = &mut self.vars[arg.vreg()];
                 facts.anticipate(next);
@@ -175,97 +198,72 @@ impl Liveness {
         }
     }
 
-    fn find_loops<F: Function>(&mut self, func: &F) -> Option<()> {
-        let (mut open, mut nested) = (Vec::new(), 0);
-        for (index, facts) in self.blocks.iter_mut().enumerate() {
-            let block = Block::new(index);
-            facts.loop_end = func
-                .block_preds(block)
-                .iter()
-                .map(|pred| pred.index())
-                .max()
-                .filter(|&end| end >= index);
-            while open.pop_if(|end| *end < index).is_some() {}
-            open.extend(facts.loop_end);
-            facts.innermost_end = open.last().copied().unwrap_or(usize::MAX);
-            nested += open.len() * func.block_insns(block).len();
-            if nested > MAX_NESTING * func.num_insts()
-                || func.block_params(block).len() > MAX_PARAMS
-            {
-                return None;
-            }
-        }
-        Some(())
-    }
-
     /// Calls `found` with each variable that is alive after the block, and its distance from there.
-    pub fn live_out<F: Function>(
+    #[inline(always)]
+    pub fn live_out(
         &self,
-        func: &F,
+        func: &Problem,
         frequencies: &[f32],
         block: Block,
         mut found: impl FnMut(Var, u32),
     ) {
-        let last = func.block_insns(block).last();
         for &succ in func.block_succs(block) {
-            let leaves = succ.index() > self.blocks[block.index()].innermost_end
+            let leaves = succ.raw_u32() > self.blocks[block.index()].innermost_end
                 || frequencies[succ.index()] < frequencies[block.index()] * RARE;
             let leap = if leaves { ELSEWHERE } else { 0 };
-            let (params, live_in) = (func.block_params(succ), &self.blocks[succ.index()].live_in);
-            // The parameters come first, in order.
-            let mut rest = &live_in[..];
-            for (&param, &arg) in params.iter().zip(func.branch_blockparams(block, last, 0)) {
-                match rest {
-                    [(first, distance), others @ ..] if *first == var(param) => {
-                        found(var(arg), (distance + leap).min(FURTHEST));
-                        rest = others;
-                    }
-                    _ => {}
+            let (params, others) = self.blocks[succ.index()].params_and_others();
+            for (&(_, distance), &arg) in params.iter().zip(func.args(block)) {
+                if distance != NEVER {
+                    found(var(arg), (distance + leap).min(FURTHEST));
                 }
             }
-            rest.iter().for_each(|&(var, distance)| found(var, (distance + leap).min(FURTHEST)));
+            others.iter().for_each(|&(var, distance)| found(var, (distance + leap).min(FURTHEST)));
         }
     }
 
-    fn visit<F: Function>(&mut self, func: &F, frequencies: &[f32], block: Block, live: &mut Live) {
-        let insts = func.block_insns(block);
-        let calls =
-            insts.iter().filter(|&inst| func.inst_clobbers(inst) != PRegSet::empty()).count()
-                as u32;
-        let mut position = insts.len() as u32 + calls.min(1 << 16) * ACROSS_CALL;
-        let end = position;
-        for &arg in func.branch_blockparams(block, insts.last(), 0) {
-            self.vars[arg.vreg()].class = class_index(arg.class()) as u8;
-        }
+    /// Fills `live` with what is alive at the end of the block.
+    fn start_at_end(&self, func: &Problem, frequencies: &[f32], block: Block, live: &mut Live) {
+        let end = length(func, block);
         self.live_out(func, frequencies, block, |var, distance| {
-            live.add(var, end + distance, &self.vars)
+            live.work += 1;
+            live.list(var, end + distance);
         });
+        let listed = if live.has_floats { &live.listed[..live.len] } else { &[] };
+        let floats: usize = listed.iter().map(|&(var, _)| func.class(var)).sum();
+        live.count = [(live.len - floats) as u32, floats as u32];
+        live.work += func.block_insns(block).len() + func.block_succs(block).len();
+    }
 
-        self.blocks[block.index()].at_end = live.count;
-        let mut pressure = live.count;
+    /// Takes `live` from the end of the block to its start, and then empties it.
+    fn visit(&mut self, func: &Problem, frequencies: &[f32], block: Block, live: &mut Live) {
+        let (at_end, mut pressure, mut position) = (live.count, live.count, length(func, block));
         // How many of the listed variables a later call of this block has seen already.
         let mut noted = 0;
-        for inst in insts.iter().rev() {
-            let operands = func.inst_operands(inst);
-            let mut written = [0; 2];
-            for def in operands.iter().filter(|operand| operand.kind() == OperandKind::Def) {
-                let facts = &mut self.vars[def.vreg().vreg()];
-                (facts.class, facts.defined_in) = (class_index(def.class()) as u8, block);
-                live.remove(var(def.vreg()), &self.vars);
-                written[class_index(def.class())] += 1;
-                if let OperandConstraint::Reuse(source) = def.constraint()
-                    && let source = operands[source].vreg().vreg()
+        for &inst in func.insts_of(block).iter().rev() {
+            let mentions = func.mentions_of(inst);
+            let mut crowd = live.count;
+            for (at, &Mention { var, role }) in mentions.iter().enumerate() {
+                if role.is_read() {
+                    continue;
+                }
+                self.vars[var as usize].defined_in = block;
+                let was_alive = std::mem::replace(&mut live.next[var as usize], NEVER) != NEVER;
+                live.count[func.class(var)] -= u32::from(was_alive);
+                crowd[func.class(var)] += u32::from(!was_alive);
+                if role == Role::Overwrite
+                    && let source = mentions[at - 1].var as usize
                     && live.next[source] == NEVER
                 {
-                    let VarFacts { wanted_in, becomes, .. } = self.vars[def.vreg().vreg()];
+                    let VarFacts { wanted_in, becomes, .. } = self.vars[var as usize];
                     self.vars[source] = VarFacts { wanted_in, becomes, ..self.vars[source] };
                 }
             }
-            if calls > 0 && func.inst_clobbers(inst) != PRegSet::empty() {
+            if inst.is_call() {
                 position = position.saturating_sub(ACROSS_CALL);
                 let weight = frequencies[block.index()] + SIZE_WEIGHT;
-                let fresh = &live.listed[std::mem::replace(&mut noted, live.listed.len())..];
-                for &var in fresh.iter().filter(|&&var| live.next[var as usize] != NEVER) {
+                let fresh = &live.listed[std::mem::replace(&mut noted, live.len)..live.len];
+                for &(var, _) in fresh.iter().filter(|&&(var, _)| live.next[var as usize] != NEVER)
+                {
                     let facts = &mut self.vars[var as usize];
                     facts.crossings = facts.crossings.max(weight);
                 }
@@ -273,86 +271,103 @@ impl Liveness {
                     self.crowds[class][live.count[class].min(31) as usize] += weight;
                 }
             }
-            let after = live.count;
             position = position.saturating_sub(1);
-            for used in operands.iter().filter(|operand| operand.kind() == OperandKind::Use) {
-                let facts = &mut self.vars[used.vreg().vreg()];
-                facts.class = class_index(used.class()) as u8;
-                if let OperandConstraint::FixedReg(preg) = used.constraint() {
-                    facts.wanted_in = Some(place(preg) as u8);
+            for &Mention { var, role } in mentions.iter().filter(|it| it.role.is_read()) {
+                if let Role::ReadFrom(preg) = role {
+                    self.vars[var as usize].wanted_in = Some(place(preg) as u8);
                 }
-                live.add(var(used.vreg()), position, &self.vars);
+                let is_new = live.list(var, position);
+                live.count[func.class(var)] += u32::from(is_new);
             }
-            pressure = [0, 1].map(|class| {
-                pressure[class].max(live.count[class]).max(after[class] + written[class])
-            });
+            for class in [0, 1] {
+                pressure[class] = pressure[class].max(live.count[class]).max(crowd[class]);
+            }
         }
-
         let facts = &mut self.blocks[block.index()];
-        (facts.pressure, facts.calls) = (pressure, calls);
-        self.note_live_in(func, block, live);
+        (facts.pressure, facts.at_end) = (pressure, at_end);
+        facts.take_live_in(live);
     }
 
     /// Adds what has since been found to live through the block, without reading its instructions.
-    fn revisit<F: Function>(
-        &mut self,
-        func: &F,
-        frequencies: &[f32],
-        block: Block,
-        live: &mut Live,
-    ) {
-        let calls = self.blocks[block.index()].calls.min(1 << 16);
-        let length = func.block_insns(block).len() as u32 + calls * ACROSS_CALL;
-        self.live_out(func, frequencies, block, |var, distance| {
-            live.add(var, length + distance, &self.vars)
-        });
+    /// Returns false, with `live` as it was, if they must be read after all.
+    fn revisit(&mut self, block: Block, live: &mut Live) -> bool {
         // Each of them adds one at most to the pressure. That must be exact only where it is high.
         let facts = &mut self.blocks[block.index()];
         let most =
             [0, 1].map(|class| facts.pressure[class] + live.count[class] - facts.at_end[class]);
         if most[0] > self.registers[0] || most[1] > self.registers[1] {
-            return self.visit(func, frequencies, block, live);
+            return false;
         }
         (facts.pressure, facts.at_end) = (most, live.count);
-        for position in 0..live.listed.len() {
-            let var = live.listed[position];
+        for &(var, _) in &live.listed[..live.len] {
             if self.vars[var as usize].defined_in == block {
-                live.remove(var, &self.vars);
+                live.next[var as usize] = NEVER;
             }
         }
-        facts.live_in.iter().for_each(|&(var, distance)| live.add(var, distance, &self.vars));
-        self.note_live_in(func, block, live);
+        facts.live_in().for_each(|(var, distance)| _ = live.list(var, distance));
+        facts.take_live_in(live);
+        true
     }
+}
 
-    /// Empties `live` into the facts of the block.
-    fn note_live_in<F: Function>(&mut self, func: &F, block: Block, live: &mut Live) {
-        let facts = &mut self.blocks[block.index()];
-        facts.live_in.clear();
-        facts.live_in.reserve((live.count[0] + live.count[1]) as usize);
-        let params = func.block_params(block).iter().map(|&param| var(param));
-        for var in params.chain(live.listed.drain(..)) {
-            let next = std::mem::replace(&mut live.next[var as usize], NEVER);
-            if next != NEVER {
-                facts.live_in.push((var, next));
-            }
+/// The facts of each block, with nothing alive.
+fn find_loops(func: &Problem) -> Vec<BlockFacts> {
+    let mut open = Vec::new();
+    let facts = |index| {
+        let block = Block::new(index as usize);
+        let last_pred = func.block_preds(block).last();
+        let loop_end = last_pred.map(|pred| pred.raw_u32()).filter(|&end| end >= index);
+        while open.pop_if(|end| *end < index).is_some() {}
+        open.extend(loop_end);
+        let mut facts = BlockFacts {
+            num_params: func.block_params(block).len() as u32,
+            loop_end,
+            depth: open.len() as u32,
+            innermost_end: open.last().copied().unwrap_or(u32::MAX),
+            ..BlockFacts::default()
+        };
+        func.block_params(block).iter().for_each(|&it| facts.live_in.push((var(it), NEVER)));
+        facts
+    };
+    (0..func.num_blocks() as u32).map(facts).collect()
+}
+
+impl BlockFacts {
+    /// Empties `live`, which is as at the start of the block.
+    fn take_live_in(&mut self, live: &mut Live) {
+        let (mut params, mut others, mut near) = (0, 0, 0);
+        self.live_in.truncate(self.num_params as usize);
+        for (var, distance) in &mut self.live_in {
+            *distance = std::mem::replace(&mut live.next[*var as usize], NEVER);
+            params += u32::from(*distance != NEVER);
+            near += u32::from(*distance < ELSEWHERE);
         }
-        live.count = [0; 2];
+        let listed = &mut live.listed[..std::mem::take(&mut live.len)];
+        for at in 0..listed.len() {
+            let var = listed[at].0;
+            let distance = std::mem::replace(&mut live.next[var as usize], NEVER);
+            listed[others] = (var, distance);
+            others += usize::from(distance != NEVER);
+            near += u32::from(distance < ELSEWHERE);
+        }
+        if self.live_in.capacity() < self.live_in.len() + others {
+            self.live_in.grow(self.live_in.len() + others);
+        }
+        self.live_in.extend_from_slice(&listed[..others]);
+        self.summary = (params + others as u32, near);
     }
 }
 
 impl Live {
-    fn add(&mut self, var: Var, position: u32, vars: &[VarFacts]) {
+    /// Notes a use. Returns whether the variable was dead, and leaves the count to the caller.
+    #[inline(always)]
+    fn list(&mut self, var: Var, position: u32) -> bool {
         let next = &mut self.next[var as usize];
-        if *next == NEVER {
-            self.listed.push(var);
-            self.count[usize::from(vars[var as usize].class)] += 1;
-        }
+        let is_new = *next == NEVER;
         *next = position.min(*next);
-    }
-
-    fn remove(&mut self, var: Var, vars: &[VarFacts]) {
-        if std::mem::replace(&mut self.next[var as usize], NEVER) != NEVER {
-            self.count[usize::from(vars[var as usize].class)] -= 1;
-        }
+        // Writing it down in any case spares a branch that is hard to predict.
+        self.listed[self.len].0 = var;
+        self.len += usize::from(is_new);
+        is_new
     }
 }

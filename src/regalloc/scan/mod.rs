@@ -5,8 +5,8 @@
 //! value may live in a register in one region and on the stack in the next, as often as pays.
 //! regalloc2 splits a value twice at most, and then reloads it at every use.
 //!
-//! It solves regalloc2's problem and answers in regalloc2's terms, so the same checker checks it.
-//! It relies on what [`Code`](super::Code) promises of block order and edges.
+//! It solves the same [`Problem`] as regalloc2 and answers in its terms, so the same checker checks it.
+//! It relies on what [`Code`](crate::mir::Code) promises of block order and edges.
 
 mod entry;
 mod liveness;
@@ -16,28 +16,30 @@ mod state;
 mod step;
 mod webs;
 
-use regalloc2::{Allocation, Block, Function, MachineEnv, Output, PRegSet, ProgPoint};
+use regalloc2::{Allocation, Block, Function, MachineEnv, Output, ProgPoint};
 
+use super::problem::{Mention, Problem, ProblemInst, Var};
 use liveness::Liveness;
-use moves::Edits;
+use moves::{Edits, Location};
 use state::{Finder, Registers, Snapshots, State};
 use webs::Webs;
 
-/// A virtual register, by its index.
-type Var = u32;
-
 /// Allocates, unless the function is too tangled for the work to stay linear. `frequencies` are
 /// those of the blocks, and `is_bare` tells those that should need no frame.
-pub(super) fn allocate<F: Function>(
-    func: &F,
+pub(super) fn allocate(
+    func: &Problem,
     env: &MachineEnv,
     frequencies: &[f32],
     is_bare: impl Fn(Block) -> bool,
 ) -> Option<Output> {
     let registers = Registers::new(env);
     let live = Liveness::new(func, frequencies, &registers)?;
-    let mut output = Output::default();
-    output.inst_alloc_offsets.reserve(func.num_insts());
+    let mut output = Output {
+        allocs: vec![Allocation::none(); func.mentions.len()],
+        inst_alloc_offsets: func.insts.iter().map(|inst| inst.mentions.start).collect(),
+        ..Output::default()
+    };
+    let mut next_uses = vec![0; func.mentions.len()];
     let mut scan = Scan {
         func,
         frequencies,
@@ -49,13 +51,12 @@ pub(super) fn allocate<F: Function>(
         live: &live,
         touched: registers.worth_saving(&live.crowds),
         registers,
-        allocations: Vec::with_capacity(3 * func.num_insts()),
+        traffic: vec![Default::default(); Location::count(func.num_vregs())],
         weights: vec![0.0; func.num_vregs()],
-        next_uses: Vec::with_capacity(64),
         distances: vec![liveness::NEVER; func.num_vregs()],
         finders: [0, 1].map(|_| Finder::new(func.num_vregs())),
-        clobbered: Default::default(),
         candidates: Vec::with_capacity(32),
+        claims: Vec::new(),
         loops: Vec::new(),
         point: ProgPoint::before(regalloc2::Inst::new(0)),
         frequency: 1.0,
@@ -65,23 +66,23 @@ pub(super) fn allocate<F: Function>(
     for block in (0..func.num_blocks()).map(Block::new) {
         scan.is_bare = is_bare(block);
         scan.enter(block);
-        scan.walk(block, &mut output.inst_alloc_offsets)?;
+        scan.find_next_uses(block, &mut next_uses);
+        scan.walk(block, &next_uses, &mut output.allocs)?;
     }
     scan.resolve_edges();
-    output.allocs = scan.allocations;
     slots::finish(func, &live, &scan.webs, scan.edits, &mut output);
     Some(output)
 }
 
-struct Scan<'a, F> {
-    func: &'a F,
+struct Scan<'a> {
+    func: &'a Problem,
     frequencies: &'a [f32],
     live: &'a Liveness,
     registers: Registers,
     webs: Webs,
 
     state: State,
-    /// The state in which each block begins and ends.
+    /// The state in which each block ends, and that in which it begins if it has a choice.
     entries: Snapshots,
     exits: Snapshots,
     /// The loops around the current block, innermost last.
@@ -90,8 +91,9 @@ struct Scan<'a, F> {
     /// the first time.
     touched: u64,
 
-    allocations: Vec<Allocation>,
     edits: Edits,
+    /// For each location, while transfers are made.
+    traffic: Vec<moves::Traffic>,
     /// Where edits go, and how often that place runs.
     point: ProgPoint,
     frequency: f32,
@@ -100,16 +102,13 @@ struct Scan<'a, F> {
 
     /// The position of the current instruction in its block, in units of distance.
     walked: u32,
-    /// For each operand of the current block, when its value is next used.
-    next_uses: Vec<u32>,
     /// What the block being entered could start with.
     candidates: Vec<entry::Candidate>,
+    claims: Vec<entry::Claim>,
     /// How much the loop being planned uses each web.
     weights: Vec<f32>,
     /// For the two ends of an edge.
     finders: [Finder; 2],
-    /// What the last call clobbered, which the next most likely does too, and the same as a mask.
-    clobbered: (PRegSet, u64),
     /// The distance to each variable's next use, while a block is looked at. Otherwise `NEVER`.
     distances: Vec<u32>,
 }

@@ -3,21 +3,52 @@
 use regalloc2::{Block, Function, ProgPoint};
 use smallvec::SmallVec;
 
-use super::entry::argument;
-use super::liveness::var;
-use super::state::{CLASSES, Held, Place, places};
+use super::liveness::{NEVER, var};
+use super::state::{CLASSES, Held};
 use super::{Scan, Var};
+use crate::mir::{Place, places};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Location {
-    Reg(Place),
+/// A register or a slot, numbered without gaps.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Location(u32);
+
+impl Location {
+    const FIRST_SCRATCH: u32 = 64;
+    const FIRST_SLOT: u32 = Self::FIRST_SCRATCH + 4;
+
+    /// How many there are with so many variables.
+    pub fn count(vars: usize) -> usize {
+        Self::FIRST_SLOT as usize + vars
+    }
+
+    pub fn reg(place: Place) -> Self {
+        Self(place as u32)
+    }
+
     /// The slot of the web that has this leader.
-    Slot(Var),
+    pub fn slot(leader: Var) -> Self {
+        Self(Self::FIRST_SLOT + leader)
+    }
+
     /// One of two slots that hold a value of this class in the middle of a set of moves.
-    Scratch {
-        class: usize,
-        second: bool,
-    },
+    fn scratch(class: usize, second: bool) -> Self {
+        Self(Self::FIRST_SCRATCH + 2 * class as u32 + u32::from(second))
+    }
+
+    pub fn as_reg(self) -> Option<Place> {
+        (self.0 < Self::FIRST_SCRATCH).then_some(self.index())
+    }
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The transfers that have yet to read a location, and the one that has yet to write it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Traffic {
+    readers: u32,
+    writer: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -25,6 +56,12 @@ pub(super) struct Transfer {
     pub from: Location,
     pub to: Location,
     pub class: usize,
+}
+
+impl Transfer {
+    fn is_pending(self) -> bool {
+        self.from != self.to
+    }
 }
 
 pub(super) struct Edit {
@@ -53,7 +90,7 @@ impl Edits {
     pub fn new(vars: usize) -> Self {
         let point = ProgPoint::before(regalloc2::Inst::new(0));
         let unknown = Origin { point, place: 0, frequency: f32::INFINITY, stores: 0.0 };
-        Self { list: Vec::with_capacity(vars / 4), origins: vec![unknown; vars] }
+        Self { list: Vec::with_capacity(vars / 2), origins: vec![unknown; vars] }
     }
 
     pub fn push(&mut self, point: ProgPoint, from: Location, to: Location) {
@@ -61,8 +98,9 @@ impl Edits {
     }
 }
 
-impl<F: Function> Scan<'_, F> {
+impl Scan<'_> {
     /// Notes where the variable could be stored once and for all. A bare block is no place for that.
+    #[inline]
     pub(super) fn define(&mut self, var: Var, point: ProgPoint, place: Place) {
         let frequency = if self.is_bare { f32::INFINITY } else { self.frequency };
         self.edits.origins[var as usize] =
@@ -73,7 +111,7 @@ impl<F: Function> Scan<'_, F> {
     pub(super) fn store(&mut self, held: Held) {
         if !held.is_clean {
             let (from, to) =
-                (Location::Reg(held.place.into()), Location::Slot(self.webs.leader(held.var)));
+                (Location::reg(held.place.into()), Location::slot(self.webs.leader(held.var)));
             self.edits.list.push(Edit { point: self.point, from, to, spills: Some(held.var) });
             self.edits.origins[held.var as usize].stores += self.frequency;
         }
@@ -83,7 +121,9 @@ impl<F: Function> Scan<'_, F> {
     pub(super) fn resolve_edges(&mut self) {
         let (exits, entries) = (std::mem::take(&mut self.exits), std::mem::take(&mut self.entries));
         for block in (0..self.func.num_blocks()).map(Block::new) {
-            if let &[succ] = self.func.block_succs(block) {
+            if let &[succ] = self.func.block_succs(block)
+                && self.sole_pred(succ).is_none()
+            {
                 self.resolve_edge(
                     (block, exits.get(block.index())),
                     (succ, entries.get(succ.index())),
@@ -102,25 +142,24 @@ impl<F: Function> Scan<'_, F> {
 
         let mut transfers = SmallVec::<[Transfer; 8]>::new();
         let mut stored = 0u64;
-        let mut params = func.block_params(succ).iter().enumerate();
-        for &(target, _) in &live.blocks[succ.index()].live_in {
-            let position = params.find(|&(_, &param)| var(param) == target);
-            let source =
-                position.map_or(target, |(position, _)| var(argument(func, block, position)));
+        let (params, others) = live.blocks[succ.index()].params_and_others();
+        let passed = params.iter().zip(func.args(block)).filter(|(param, _)| param.1 != NEVER);
+        let passed = passed.map(|(&(param, _), &arg)| (param, var(arg)));
+        for (target, source) in passed.chain(others.iter().map(|&(var, _)| (var, var))) {
             let held = self.finders[0].find(exit, source);
             let wanted = self.finders[1].find(entry, target);
-            if held.is_none() && wanted.is_none() && source == target {
+            if held == wanted && source == target {
                 continue;
             }
             let (own, slot) = (
-                Location::Slot(self.webs.leader(source)),
-                Location::Slot(self.webs.leader(target)),
+                Location::slot(self.webs.leader(source)),
+                Location::slot(self.webs.leader(target)),
             );
-            let from = held.map_or(own, |held| Location::Reg(held.place.into()));
-            let class = live.vars[target as usize].class.into();
-            if let Some(wanted) = wanted.filter(|wanted| from != Location::Reg(wanted.place.into()))
+            let from = held.map_or(own, |held| Location::reg(held.place.into()));
+            let class = func.class(target);
+            if let Some(wanted) = wanted.filter(|wanted| from != Location::reg(wanted.place.into()))
             {
-                transfers.push(Transfer { from, to: Location::Reg(wanted.place.into()), class });
+                transfers.push(Transfer { from, to: Location::reg(wanted.place.into()), class });
             }
             match held {
                 _ if wanted.is_some_and(|wanted| !wanted.is_clean) => {}
@@ -139,43 +178,58 @@ impl<F: Function> Scan<'_, F> {
     }
 
     /// Makes the transfers as if all at once. The registers outside `busy` may be used meanwhile.
-    pub(super) fn transfer(&mut self, transfers: &mut SmallVec<[Transfer; 8]>, busy: u64) {
-        transfers.retain(|transfer| transfer.from != transfer.to);
+    pub(super) fn transfer(&mut self, transfers: &mut [Transfer], busy: u64) {
+        for (transfer, at) in transfers.iter().zip(0..).filter(|(it, _)| it.is_pending()) {
+            self.traffic[transfer.from.index()].readers += 1;
+            self.traffic[transfer.to.index()].writer = Some(at);
+        }
         // A register that nothing has used would have to be saved.
         let mut spare = self.registers.all & !busy & (self.touched | !self.registers.saved);
-        while !transfers.is_empty() {
-            let is_read = |location| transfers.iter().any(|transfer| transfer.from == location);
-            if let Some(ready) = transfers.iter().position(|transfer| !is_read(transfer.to)) {
-                self.copy(transfers.remove(ready), spare);
-                continue;
+        for at in 0..transfers.len() {
+            let to = transfers[at].to;
+            self.fill(to, &mut transfers[..=at], spare);
+        }
+        // All that remain lie on cycles. Setting one value aside opens its cycle.
+        for at in 0..transfers.len() {
+            let Transfer { from, class, .. } = transfers[at];
+            if transfers[at].is_pending() {
+                let place = places(spare & CLASSES[class]).next();
+                let aside = place.map_or(Location::scratch(class, false), Location::reg);
+                spare &= !place.map_or(0, |place| 1 << place);
+                self.copy(Transfer { from, to: aside, class }, spare);
+                transfers[at].from = aside;
+                self.traffic[from.index()].readers -= 1;
+                self.traffic[aside.index()].readers += 1;
+                self.fill(from, transfers, spare);
             }
-            // All that remain lie on cycles. Setting one value aside opens its cycle, which is then
-            // finished before another is opened.
-            let Transfer { from, class, .. } = transfers[0];
-            let aside = match places(spare & CLASSES[class]).next() {
-                Some(place) => Location::Reg(place),
-                None => Location::Scratch { class, second: false },
-            };
-            if let Location::Reg(place) = aside {
-                spare &= !(1 << place);
-            }
-            self.copy(Transfer { from, to: aside, class }, spare);
-            transfers[0].from = aside;
+        }
+    }
+
+    /// Makes the transfer to a location that no other has yet to read, if it is among these, and
+    /// then those that have waited for it.
+    fn fill(&mut self, mut to: Location, transfers: &mut [Transfer], spare: u64) {
+        while let Traffic { readers: 0, writer: Some(at) } = self.traffic[to.index()]
+            && let Some(transfer) = transfers.get_mut(at as usize)
+        {
+            self.copy(*transfer, spare);
+            self.traffic[to.index()].writer = None;
+            to = std::mem::replace(&mut transfer.from, to);
+            self.traffic[to.index()].readers -= 1;
         }
     }
 
     /// A copy from slot to slot goes through a register, which is borrowed if none is spare.
     fn copy(&mut self, Transfer { from, to, class }: Transfer, spare: u64) {
         let mut push = |from, to| self.edits.push(self.point, from, to);
-        if matches!(from, Location::Reg(_)) || matches!(to, Location::Reg(_)) {
+        if from.as_reg().or(to.as_reg()).is_some() {
             push(from, to);
-        } else if let Some(through) = places(spare & CLASSES[class]).next().map(Location::Reg) {
+        } else if let Some(through) = places(spare & CLASSES[class]).next().map(Location::reg) {
             push(from, through);
             push(through, to);
         } else {
             let through =
-                Location::Reg((self.registers.all & CLASSES[class]).trailing_zeros() as usize);
-            let keeper = Location::Scratch { class, second: true };
+                Location::reg((self.registers.all & CLASSES[class]).trailing_zeros() as usize);
+            let keeper = Location::scratch(class, true);
             push(through, keeper);
             push(from, through);
             push(through, to);

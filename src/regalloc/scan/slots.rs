@@ -3,19 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use regalloc2::{Allocation, Block, Edit as Move, Function, Output, RegClass, SpillSlot};
-use rustc_hash::FxHashMap;
+use regalloc2::{Allocation, Block, Edit as Move, Function, Output, SpillSlot};
 
-use super::Var;
 use super::liveness::Liveness;
 use super::moves::{Edit, Edits, Location};
-use super::state::preg;
 use super::webs::Webs;
+use super::{Problem, Var};
+use crate::mir::preg;
 
 /// A spill slot before it has an offset.
 #[derive(Clone, Copy)]
 struct Tenant {
-    location: Location,
     /// In the allocator's units.
     size: usize,
     accesses: u32,
@@ -23,8 +21,8 @@ struct Tenant {
     life: (u32, u32),
 }
 
-pub(super) fn finish<F: Function>(
-    func: &F,
+pub(super) fn finish(
+    func: &Problem,
     live: &Liveness,
     webs: &Webs,
     edits: Edits,
@@ -32,29 +30,26 @@ pub(super) fn finish<F: Function>(
 ) {
     let edits = place_stores(webs, edits);
     let mut tenants = Vec::<Tenant>::new();
-    let mut index = FxHashMap::default();
+    let mut tenant_of = vec![u32::MAX; Location::count(func.num_vregs())];
     for edit in &edits {
-        if let (Location::Reg(place), location) | (location, Location::Reg(place)) =
-            (edit.from, edit.to)
-            && !matches!(location, Location::Reg(_))
-        {
-            let class = if place < 32 { RegClass::Int } else { RegClass::Float };
-            let at = edit.point.inst().raw_u32();
-            let tenant = *index.entry(location).or_insert_with(|| {
-                tenants.push(Tenant {
-                    location,
-                    size: func.spillslot_size(class),
-                    accesses: 0,
-                    life: (at, at),
-                });
-                tenants.len() - 1
-            });
-            tenants[tenant].accesses += 1;
-            tenants[tenant].life.1 = at;
+        let (place, slot) = match (edit.from.as_reg(), edit.to.as_reg()) {
+            (Some(place), None) => (place, edit.to),
+            (None, Some(place)) => (place, edit.from),
+            _ => continue,
+        };
+        let (at, tenant) = (edit.point.inst().raw_u32(), &mut tenant_of[slot.index()]);
+        if *tenant == u32::MAX {
+            *tenant = tenants.len() as u32;
+            let size = func.spillslot_size(preg(place).class());
+            tenants.push(Tenant { size, accesses: 0, life: (at, at) });
         }
+        tenants[*tenant as usize].accesses += 1;
+        tenants[*tenant as usize].life.1 = at;
     }
     if !tenants.is_empty() {
-        extend_lives(func, live, webs, &mut tenants);
+        let of_var = |var| tenant_of[Location::slot(webs.leader(var)).index()];
+        let of_vars = Vec::from_iter((0..func.num_vregs() as Var).map(of_var));
+        extend_lives(func, live, &of_vars, &mut tenants);
     }
     let (offsets, size) = lay_out(&tenants);
     output.num_spillslots = size;
@@ -63,9 +58,9 @@ pub(super) fn finish<F: Function>(
         return;
     }
 
-    let allocation = |location| match location {
-        Location::Reg(place) => Allocation::reg(preg(place)),
-        slot => Allocation::stack(SpillSlot::new(offsets[index[&slot]])),
+    let allocation = |location: Location| match location.as_reg() {
+        Some(place) => Allocation::reg(preg(place)),
+        None => Allocation::stack(SpillSlot::new(offsets[tenant_of[location.index()] as usize])),
     };
     let convert = |edit: &Edit| {
         (edit.point, Move::Move { from: allocation(edit.from), to: allocation(edit.to) })
@@ -80,7 +75,7 @@ fn place_stores(webs: &Webs, Edits { list, origins }: Edits) -> Vec<Edit> {
         |var: Var| origins[var as usize].stores >= 0.99 * origins[var as usize].frequency;
     let mut edits = Vec::with_capacity(list.len());
     for (var, origin) in (0..).zip(&origins).filter(|&(var, _)| at_origin(var)) {
-        let (from, to) = (Location::Reg(origin.place.into()), Location::Slot(webs.leader(var)));
+        let (from, to) = (Location::reg(origin.place.into()), Location::slot(webs.leader(var)));
         edits.push(Edit { point: origin.point, from, to, spills: None });
     }
     edits.extend(list.into_iter().filter(|edit| !edit.spills.is_some_and(at_origin)));
@@ -90,21 +85,15 @@ fn place_stores(webs: &Webs, Edits { list, origins }: Edits) -> Vec<Edit> {
 
 /// A slot is in use from its first access to its last, and across each block that a variable of
 /// its web is alive into, from the jumps that lead there on.
-fn extend_lives<F: Function>(func: &F, live: &Liveness, webs: &Webs, tenants: &mut [Tenant]) {
-    let mut tenant_of = vec![u32::MAX; func.num_vregs()];
-    for (position, tenant) in tenants.iter().enumerate() {
-        if let Location::Slot(leader) = tenant.location {
-            tenant_of[leader as usize] = position as u32;
-        }
-    }
+fn extend_lives(func: &Problem, live: &Liveness, tenant_of: &[u32], tenants: &mut [Tenant]) {
     for (index, facts) in live.blocks.iter().enumerate() {
         let block = Block::new(index);
         let first = func.block_insns(block).first().raw_u32();
         let jumps =
             func.block_preds(block).iter().map(|&pred| func.block_insns(pred).last().raw_u32());
         let (low, high) = jumps.fold((first, first), |(low, high), at| (low.min(at), high.max(at)));
-        for &(var, _) in &facts.live_in {
-            if let Some(tenant) = tenants.get_mut(tenant_of[webs.leader(var) as usize] as usize) {
+        for (var, _) in facts.live_in() {
+            if let Some(tenant) = tenants.get_mut(tenant_of[var as usize] as usize) {
                 tenant.life = (tenant.life.0.min(low), tenant.life.1.max(high));
             }
         }

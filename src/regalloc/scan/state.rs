@@ -1,40 +1,12 @@
 //! Which variable each register holds. A variable is in one register at most, and one that is in
 //! none is in its spill slot.
 
-use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
+use regalloc2::{MachineEnv, PRegSet};
 
 use super::Var;
-use crate::mir::Reg;
-
-/// A register as a bit of a `u64`: integers in the low half, floats in the high.
-pub(super) type Place = usize;
+use crate::mir::{Place, Regs, places};
 
 pub(super) const CLASSES: [u64; 2] = [u32::MAX as u64, !(u32::MAX as u64)];
-
-pub(super) fn place(preg: PReg) -> Place {
-    Reg::physical(preg).place()
-}
-
-pub(super) fn class_index(class: RegClass) -> usize {
-    usize::from(class != RegClass::Int)
-}
-
-pub(super) fn preg(place: Place) -> PReg {
-    PReg::new(place % 32, if place < 32 { RegClass::Int } else { RegClass::Float })
-}
-
-pub(super) fn mask(set: PRegSet) -> u64 {
-    set.into_iter().fold(0, |mask, preg| mask | 1 << place(preg))
-}
-
-/// The registers of a mask, lowest first.
-pub(super) fn places(mut mask: u64) -> impl Iterator<Item = Place> {
-    std::iter::from_fn(move || {
-        let next = (mask != 0).then(|| mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        next
-    })
-}
 
 pub(super) struct Registers {
     pub all: u64,
@@ -44,7 +16,7 @@ pub(super) struct Registers {
 
 impl Registers {
     pub fn new(env: &MachineEnv) -> Self {
-        let union = |sets: [PRegSet; 3]| sets.into_iter().fold(0, |all, set| all | mask(set));
+        let union = |sets: [PRegSet; 3]| Regs::from(sets[0] | sets[1]).0;
         let saved = union(env.non_preferred_regs_by_class);
         Self { all: union(env.preferred_regs_by_class) | saved, saved }
     }
@@ -64,7 +36,7 @@ impl Registers {
 }
 
 /// A variable in a register.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Held {
     pub var: Var,
     pub place: u8,
@@ -87,15 +59,18 @@ impl State {
         Self { occupied: 0, clean: 0, vars: [0; 64], next_use: [0; 64], homes: vec![0; vars] }
     }
 
+    #[inline]
     pub fn find(&self, var: Var) -> Option<Place> {
-        let place = usize::from(self.homes[var as usize]);
+        let place = usize::from(self.homes[var as usize]) % 64;
         (self.occupied >> place & 1 != 0 && self.vars[place] == var).then_some(place)
     }
 
+    #[inline]
     pub fn held(&self, place: Place) -> Held {
         Held { var: self.vars[place], place: place as u8, is_clean: self.clean >> place & 1 != 0 }
     }
 
+    #[inline]
     pub fn put(&mut self, place: Place, var: Var, is_clean: bool, next_use: u32) {
         self.occupied |= 1 << place;
         self.clean = self.clean & !(1 << place) | u64::from(is_clean) << place;
@@ -103,6 +78,7 @@ impl State {
         self.homes[var as usize] = place as u8;
     }
 
+    #[inline]
     pub fn free(&mut self, place: Place) {
         self.occupied &= !(1 << place);
     }
@@ -120,18 +96,21 @@ impl Snapshots {
         Self { held: Vec::with_capacity(12 * blocks), ends: Vec::with_capacity(blocks) }
     }
 
-    pub fn push(&mut self, state: &State) {
-        self.held.extend(places(state.occupied).map(|place| state.held(place)));
+    /// Notes what these registers hold.
+    pub fn push(&mut self, state: &State, mut registers: u64) {
+        // An iterator of known length is the quicker to append.
+        self.held.extend((0..registers.count_ones()).map(|_| {
+            let place = registers.trailing_zeros() as usize % 64;
+            registers &= registers - 1;
+            state.held(place)
+        }));
         self.ends.push(self.held.len() as u32);
     }
 
+    #[inline]
     pub fn get(&self, block: usize) -> &[Held] {
         let start = block.checked_sub(1).map_or(0, |previous| self.ends[previous]);
         &self.held[start as usize..self.ends[block] as usize]
-    }
-
-    pub fn find(&self, block: usize, var: Var) -> Option<Held> {
-        self.get(block).iter().copied().find(|held| held.var == var)
     }
 }
 
@@ -143,11 +122,16 @@ impl Finder {
         Self(vec![0; vars])
     }
 
+    #[inline]
     pub fn index(&mut self, snapshot: &[Held]) {
-        snapshot.iter().zip(0..).for_each(|(held, position)| self.0[held.var as usize] = position);
+        snapshot
+            .iter()
+            .zip(0..)
+            .for_each(|(held, at): (_, u32)| self.0[held.var as usize] = at as u8);
     }
 
     /// The snapshot must be the one indexed last.
+    #[inline]
     pub fn find(&self, snapshot: &[Held], var: Var) -> Option<Held> {
         snapshot.get(usize::from(self.0[var as usize])).copied().filter(|held| held.var == var)
     }

@@ -1,22 +1,19 @@
 //! Gives the operands of each instruction their registers.
 
-use regalloc2::{
-    Allocation, Block, Function, Inst, Operand, OperandConstraint, OperandKind, OperandPos,
-    PRegSet, ProgPoint,
-};
+use regalloc2::{Allocation, Block, Function, ProgPoint};
 use smallvec::SmallVec;
 
-use super::liveness::{ACROSS_CALL, ELSEWHERE, NEVER, var};
+use super::liveness::{ACROSS_CALL, ELSEWHERE, NEVER, length};
 use super::moves::{Location, Transfer};
-use super::state::{CLASSES, Place, class_index, mask, place, places, preg};
-use super::{Scan, Var};
+use super::state::CLASSES;
+use super::{Mention, ProblemInst, Scan, Var};
+use crate::mir::{Place, Role, place, places, preg};
 
 /// A register that the callee saves is first used for a variable that crosses calls this often,
 /// against 1 for the function's entry. Below that, spilling around the calls is cheaper.
 const WORTH_SAVING: f32 = 0.45;
 
 /// What an instruction demands of particular registers.
-#[derive(Default)]
 struct Demands {
     /// Set before the instruction, or written before its operands are all read.
     early: u64,
@@ -26,177 +23,143 @@ struct Demands {
     reuses: bool,
 }
 
-impl Demands {
-    fn reads_late(&self, operand: Operand) -> bool {
-        self.reuses || operand.pos() == OperandPos::Late
-    }
-}
-
-fn fixed(operand: Operand) -> Option<Place> {
-    match operand.constraint() {
-        OperandConstraint::FixedReg(preg) => Some(place(preg)),
-        _ => None,
-    }
-}
-
-impl<F: Function> Scan<'_, F> {
-    /// `None` if some instruction wants more registers than there are.
-    pub(super) fn walk(&mut self, block: Block, offsets: &mut Vec<u32>) -> Option<()> {
-        self.find_next_uses(block);
-        self.walked = 0;
-        let has_calls = self.live.blocks[block.index()].calls > 0;
-        for inst in self.func.block_insns(block).iter() {
-            offsets.push(self.allocations.len() as u32);
-            self.point = ProgPoint::before(inst);
-            let is_call = has_calls && self.func.inst_clobbers(inst) != PRegSet::empty();
-            if is_call || !self.step_plainly(inst)? {
-                self.step(inst)?;
-            }
-            self.walked += 1 + u32::from(is_call) * ACROSS_CALL;
+impl Scan<'_> {
+    /// Says for each mention in the block when its variable is next used, on the scale of the
+    /// block's live-in distances.
+    pub(super) fn find_next_uses(&mut self, block: Block, next_uses: &mut [u32]) {
+        let (func, live, distances) = (self.func, self.live, &mut self.distances[..]);
+        if func.mentions_in(block).is_empty() {
+            return;
         }
-        self.exits.push(&self.state);
+        let mut position = length(func, block);
+        live.live_out(func, self.frequencies, block, |var, distance| {
+            let next = &mut distances[var as usize];
+            *next = (position + distance).min(*next);
+        });
+        for &inst in func.insts_of(block).iter().rev() {
+            let mentions = func.mentions_of(inst);
+            for (mention, next) in mentions.iter().zip(&mut next_uses[inst.mentions.range()]) {
+                *next = distances[mention.var as usize];
+            }
+            position = position.saturating_sub(1 + u32::from(inst.is_call()) * ACROSS_CALL);
+            for &Mention { var, role } in mentions {
+                distances[var as usize] = if role.is_read() { position } else { NEVER };
+            }
+        }
+        live.blocks[block.index()].live_in().for_each(|(var, _)| distances[var as usize] = NEVER);
+    }
+
+    /// The lists have an entry for each mention of the function. `None` if some instruction wants
+    /// more registers than there are.
+    pub(super) fn walk(
+        &mut self,
+        block: Block,
+        next_uses: &[u32],
+        allocations: &mut [Allocation],
+    ) -> Option<()> {
+        let func = self.func;
+        self.walked = 0;
+        for (&inst, number) in func.insts_of(block).iter().zip(func.block_insns(block).iter()) {
+            self.point = ProgPoint::before(number);
+            let range = inst.mentions.range();
+            let (next, given) = (&next_uses[range.clone()], &mut allocations[range]);
+            if inst.is_call() || !self.step_plainly(func.mentions_of(inst), next, given)? {
+                self.step(inst, next, given)?;
+            }
+            self.walked += 1 + u32::from(inst.is_call()) * ACROSS_CALL;
+        }
+        self.exits.push(&self.state, self.state.occupied);
         Some(())
     }
 
-    /// Fills `next_uses`, last operand first, on the scale of the block's live-in distances.
-    fn find_next_uses(&mut self, block: Block) {
-        let (func, live, insts) = (self.func, self.live, self.func.block_insns(block));
-        let calls = live.blocks[block.index()].calls;
-        let mut position = insts.len() as u32 + calls.min(1 << 16) * ACROSS_CALL;
-        live.live_out(func, self.frequencies, block, |var, distance| {
-            let next = &mut self.distances[var as usize];
-            *next = (position + distance).min(*next);
-        });
-        for inst in insts.iter().rev() {
-            let operands = func.inst_operands(inst);
-            self.next_uses
-                .extend(operands.iter().rev().map(|operand| self.distances[operand.vreg().vreg()]));
-            let is_call = calls > 0 && func.inst_clobbers(inst) != PRegSet::empty();
-            position = position.saturating_sub(1 + u32::from(is_call) * ACROSS_CALL);
-            for operand in operands {
-                let is_use = operand.kind() == OperandKind::Use;
-                self.distances[operand.vreg().vreg()] = if is_use { position } else { NEVER };
-            }
-        }
-        for &(var, _) in &live.blocks[block.index()].live_in {
-            self.distances[var as usize] = NEVER;
-        }
-    }
-
     /// Does what `step` would, for the usual instruction: one that finds its operands in registers,
-    /// and then writes any one register at most. Returns false if this is not such a one.
-    fn step_plainly(&mut self, inst: Inst) -> Option<bool> {
-        let operands = self.func.inst_operands(inst);
-        let (first, mut result) = (self.allocations.len(), None);
-        for (at, operand) in operands.iter().enumerate() {
-            let home = match (operand.constraint(), operand.kind(), operand.pos()) {
-                (OperandConstraint::Reg, OperandKind::Use, OperandPos::Early) => {
-                    self.state.find(var(operand.vreg()))
+    /// and then writes one register at most, which is any or that of an operand that dies. Returns
+    /// false if this is not such a one.
+    fn step_plainly(
+        &mut self,
+        mentions: &[Mention],
+        next: &[u32],
+        given: &mut [Allocation],
+    ) -> Option<bool> {
+        let (mut read, mut dying, mut home) = (0u64, 0u64, 0);
+        let (mut result, mut overwritten) = (None, None);
+        for (at, &Mention { var, role }) in mentions.iter().enumerate() {
+            match role {
+                Role::Read if let Some(place) = self.state.find(var) => {
+                    (home, given[at]) = (place, Allocation::reg(preg(place)));
+                    self.state.next_use[place] = next[at];
+                    read |= 1 << place;
+                    dying |= u64::from(next[at] == NEVER) << place;
                 }
-                (OperandConstraint::Reg, OperandKind::Def, OperandPos::Late) => {
-                    result.replace(at).is_none().then_some(0)
+                Role::Write if result.is_none() => result = Some(at),
+                Role::Overwrite if result.is_none() && dying >> home & 1 != 0 => {
+                    (result, overwritten) = (Some(at), Some(home));
                 }
-                _ => None,
-            };
-            let Some(home) = home else {
-                self.allocations.truncate(first);
-                return Some(false);
-            };
-            self.allocations.push(Allocation::reg(preg(home)));
-        }
-        let (mut read, mut result_next) = (0, NEVER);
-        for at in 0..operands.len() {
-            let next = self.next_uses.pop()?;
-            if result == Some(at) {
-                result_next = next;
-            } else {
-                let home = place(self.allocations[first + at].as_reg()?);
-                read |= 1 << home;
-                self.state.next_use[home] = next;
-                if next == NEVER {
-                    self.state.free(home);
-                }
+                _ => return Some(false),
             }
         }
+        self.state.occupied &= !dying;
         if let Some(at) = result {
-            let var = var(operands[at].vreg());
-            let place = self.choose_near(var, !0, read)?;
-            self.allocations[first + at] = Allocation::reg(preg(place));
-            self.write(inst, var, place, result_next);
+            let var = mentions[at].var;
+            let place = overwritten.or_else(|| self.choose_near(var, !0, read))?;
+            given[at] = Allocation::reg(preg(place));
+            self.write(var, place, next[at]);
         }
         Some(true)
     }
 
-    fn write(&mut self, inst: Inst, var: Var, place: Place, next_use: u32) {
+    #[inline]
+    fn write(&mut self, var: Var, place: Place, next_use: u32) {
         self.touched |= 1 << place;
         if next_use != NEVER {
             self.occupy(place, var, false, next_use);
-            self.define(var, ProgPoint::after(inst), place);
+            self.define(var, self.point.next(), place);
         }
     }
 
-    fn step(&mut self, inst: Inst) -> Option<()> {
-        let operands = self.func.inst_operands(inst);
-        let first = self.allocations.len();
-        self.allocations.resize(first + operands.len(), Allocation::none());
-        let next: SmallVec<[u32; 8]> =
-            self.next_uses.drain(self.next_uses.len() - operands.len()..).rev().collect();
-        let of_kind = |kind| {
-            operands.iter().copied().enumerate().filter(move |(_, operand)| operand.kind() == kind)
-        };
-        let assign = |scan: &mut Self, at: usize, place| {
-            scan.allocations[first + at] = Allocation::reg(preg(place))
-        };
-
-        let mut demands = Demands::default();
-        if let clobbers = self.func.inst_clobbers(inst)
-            && clobbers != PRegSet::empty()
-        {
-            if self.clobbered.0 != clobbers {
-                self.clobbered = (clobbers, mask(clobbers));
+    #[inline(never)]
+    fn step(&mut self, inst: ProblemInst, next: &[u32], given: &mut [Allocation]) -> Option<()> {
+        let mentions = self.func.mentions_of(inst);
+        let mut demands = Demands { early: 0, late: self.func.clobbered_by(inst).0, reuses: false };
+        for mention in mentions {
+            match mention.role {
+                Role::ReadFrom(preg) => demands.early |= 1 << place(preg),
+                Role::WriteTo(preg) => demands.late |= 1 << place(preg),
+                Role::WriteEarlyTo(preg) => {
+                    demands.early |= 1 << place(preg);
+                    demands.late |= 1 << place(preg);
+                }
+                Role::Overwrite => demands.reuses = true,
+                Role::Read | Role::Write | Role::WriteEarly => {}
             }
-            demands.late = self.clobbered.1;
-        }
-        for &operand in operands {
-            demands.reuses |= matches!(operand.constraint(), OperandConstraint::Reuse(_));
-            let bit = fixed(operand).map_or(0, |place| 1 << place);
-            let is_def = operand.kind() == OperandKind::Def;
-            demands.early |= if is_def && operand.pos() == OperandPos::Late { 0 } else { bit };
-            demands.late |= if is_def { bit } else { 0 };
         }
         if demands.early | demands.late != 0 {
-            self.make_way(operands, &next, &demands);
+            self.make_way(mentions, next, &demands);
         }
 
         // The operands that are read.
         let (mut read, mut read_late) = (demands.early, 0);
-        for (_, operand) in of_kind(OperandKind::Use) {
-            read |= self
-                .state
-                .find(var(operand.vreg()))
-                .filter(|_| fixed(operand).is_none())
-                .map_or(0, |place| 1 << place);
+        for mention in mentions.iter().filter(|mention| mention.role == Role::Read) {
+            read |= self.state.find(mention.var).map_or(0, |place| 1 << place);
         }
-        for (at, operand) in of_kind(OperandKind::Use) {
-            let var = var(operand.vreg());
-            let place = match fixed(operand).or_else(|| self.state.find(var)) {
-                Some(place) => place,
-                None => {
+        for (at, &Mention { var, role }) in mentions.iter().enumerate() {
+            let place = match role {
+                Role::ReadFrom(preg) => place(preg),
+                Role::Read if let Some(place) = self.state.find(var) => place,
+                Role::Read => {
                     // One that is lost in the instruction is still in its slot afterwards.
-                    let taken = read | if demands.reads_late(operand) { demands.late } else { 0 };
+                    let taken = read | if demands.reuses { demands.late } else { 0 };
                     let place = self.choose(var, !taken)?;
-                    self.edits.push(
-                        self.point,
-                        Location::Slot(self.webs.leader(var)),
-                        Location::Reg(place),
-                    );
+                    let slot = Location::slot(self.webs.leader(var));
+                    self.edits.push(self.point, slot, Location::reg(place));
                     self.occupy(place, var, true, next[at]);
                     place
                 }
+                _ => continue,
             };
             read |= 1 << place;
-            read_late |= u64::from(demands.reads_late(operand)) << place;
-            assign(self, at, place);
+            read_late |= u64::from(demands.reuses) << place;
+            given[at] = Allocation::reg(preg(place));
             if let Some(home) = self.state.find(var) {
                 self.state.next_use[home] = next[at];
             }
@@ -205,44 +168,35 @@ impl<F: Function> Scan<'_, F> {
         // The results that must keep clear of them, or that replace one.
         let mut written = demands.late;
         let mut results = SmallVec::<[(usize, Place); 4]>::new();
-        for (at, operand) in of_kind(OperandKind::Def) {
-            let place = match operand.constraint() {
-                OperandConstraint::FixedReg(preg) => place(preg),
-                OperandConstraint::Reuse(source) => {
-                    let from = place(self.allocations[first + source].as_reg()?);
-                    let place = self.overwrite(
-                        var(operand.vreg()),
-                        from,
-                        next[source],
-                        read | written,
-                        written,
-                    )?;
-                    assign(self, source, place);
+        for (at, &Mention { var, role }) in mentions.iter().enumerate() {
+            let place = match role {
+                Role::WriteTo(preg) | Role::WriteEarlyTo(preg) => place(preg),
+                Role::Overwrite => {
+                    let from = place(given[at - 1].as_reg()?);
+                    let place = self.overwrite(var, from, next[at - 1], read | written, written)?;
+                    given[at - 1] = Allocation::reg(preg(place));
                     place
                 }
-                _ if operand.pos() == OperandPos::Early => {
-                    self.choose(var(operand.vreg()), !(read | written))?
-                }
-                _ => continue,
+                Role::WriteEarly => self.choose(var, !(read | written))?,
+                Role::Read | Role::ReadFrom(_) | Role::Write => continue,
             };
             written |= 1 << place;
             results.push((at, place));
         }
-        for place in places(self.state.occupied & (read | written)) {
-            if self.state.next_use[place] == NEVER || written >> place & 1 != 0 {
+        self.state.occupied &= !written;
+        for place in places(self.state.occupied & read) {
+            if self.state.next_use[place] == NEVER {
                 self.state.free(place);
             }
         }
-        for (at, operand) in of_kind(OperandKind::Def) {
-            if operand.constraint() == OperandConstraint::Reg && operand.pos() == OperandPos::Late {
-                let place = self.choose_near(var(operand.vreg()), !(read_late | written), read)?;
-                written |= 1 << place;
-                results.push((at, place));
-            }
+        for (at, mention) in mentions.iter().enumerate().filter(|(_, it)| it.role == Role::Write) {
+            let place = self.choose_near(mention.var, !(read_late | written), read)?;
+            written |= 1 << place;
+            results.push((at, place));
         }
-        for (at, place) in results {
-            assign(self, at, place);
-            self.write(inst, var(operands[at].vreg()), place, next[at]);
+        for &(at, place) in &results {
+            given[at] = Allocation::reg(preg(place));
+            self.write(mentions[at].var, place, next[at]);
         }
         Some(())
     }
@@ -273,7 +227,7 @@ impl<F: Function> Scan<'_, F> {
         let stays =
             is_free && self.wish(result) == Some(from) && self.webs.home(held.var) != Some(from);
         let copy = self.choose(if stays { held.var } else { result }, !taken)?;
-        self.edits.push(self.point, Location::Reg(from), Location::Reg(copy));
+        self.edits.push(self.point, Location::reg(from), Location::reg(copy));
         if stays {
             self.state.free(from);
             self.occupy(copy, held.var, held.is_clean, next_use);
@@ -283,35 +237,24 @@ impl<F: Function> Scan<'_, F> {
     }
 
     /// Fills the registers that the instruction reads by name, and clears those that it changes.
-    fn make_way(&mut self, operands: &[Operand], next: &[u32], demands: &Demands) {
-        let uses = || {
-            operands
-                .iter()
-                .copied()
-                .zip(next)
-                .filter(|(operand, _)| operand.kind() == OperandKind::Use)
-        };
+    fn make_way(&mut self, mentions: &[Mention], next: &[u32], demands: &Demands) {
         let mut transfers = SmallVec::<[Transfer; 8]>::new();
         // The registers of the operands that may be anywhere, and of those already in their place.
         let (mut loose, mut loose_late, mut placed) = (0u64, 0u64, 0u64);
-        for (operand, &next_use) in uses() {
-            let (var, home) = (var(operand.vreg()), self.state.find(var(operand.vreg())));
+        let reads = mentions.iter().zip(next).filter(|(mention, _)| mention.role.is_read());
+        for (&Mention { var, role }, &next_use) in reads {
+            let home = self.state.find(var);
             home.into_iter().for_each(|home| self.state.next_use[home] = next_use);
             let bit = home.map_or(0, |home| 1 << home);
-            match fixed(operand) {
-                Some(place) if home == Some(place) => placed |= bit,
-                Some(place) => {
-                    let from = home.map_or(Location::Slot(self.webs.leader(var)), Location::Reg);
-                    transfers.push(Transfer {
-                        from,
-                        to: Location::Reg(place),
-                        class: class_index(operand.class()),
-                    });
-                }
-                None if demands.reads_late(operand) => {
-                    (loose, loose_late) = (loose | bit, loose_late | bit)
-                }
-                None => loose |= bit,
+            match role {
+                Role::ReadFrom(preg) if home == Some(place(preg)) => placed |= bit,
+                Role::ReadFrom(preg) => transfers.push(Transfer {
+                    from: home.map_or(Location::slot(self.webs.leader(var)), Location::reg),
+                    to: Location::reg(place(preg)),
+                    class: self.func.class(var),
+                }),
+                _ if demands.reuses => (loose, loose_late) = (loose | bit, loose_late | bit),
+                _ => loose |= bit,
             }
         }
         let busy = self.state.occupied | demands.early;
@@ -321,10 +264,11 @@ impl<F: Function> Scan<'_, F> {
         self.state.occupied &= !dying | loose;
 
         let lost = demands.early & !placed | demands.late & (!dying | loose_late);
-        let mut displaced: SmallVec<[Place; 16]> = places(self.state.occupied & lost).collect();
+        let mut displaced = SmallVec::<[Place; 16]>::new();
+        places(self.state.occupied & lost).for_each(|place| displaced.push(place));
         displaced.sort_unstable_by_key(|&place| self.state.next_use[place]);
         let mut arrived = 0;
-        for from in displaced {
+        for &from in &displaced {
             let (held, next_use) = (self.state.held(from), self.state.next_use[from]);
             let is_read_in_time = (loose & !loose_late) >> from & 1 != 0;
             let mut allowed = !demands.early;
@@ -346,8 +290,8 @@ impl<F: Function> Scan<'_, F> {
                 Some(to) => {
                     self.evict(to);
                     transfers.push(Transfer {
-                        from: Location::Reg(from),
-                        to: Location::Reg(to),
+                        from: Location::reg(from),
+                        to: Location::reg(to),
                         class: from / 32,
                     });
                     self.state.free(from);
@@ -368,6 +312,7 @@ impl<F: Function> Scan<'_, F> {
     }
 
     /// The register that an instruction will ask for the variable in, unless a call comes first.
+    #[inline]
     pub(super) fn wanted(&self, var: Var) -> Option<Place> {
         let facts = self.live.vars[var as usize];
         facts.wanted_in.filter(|_| facts.crossings < WORTH_SAVING).map(usize::from)
@@ -388,7 +333,7 @@ impl<F: Function> Scan<'_, F> {
     fn choose_free_near(&self, var: Var, allowed: u64, near: u64) -> Option<Place> {
         let facts = self.live.vars[var as usize];
         let free =
-            self.registers.all & CLASSES[usize::from(facts.class)] & allowed & !self.state.occupied;
+            self.registers.all & CLASSES[self.func.class(var)] & allowed & !self.state.occupied;
         let (saved, planned) = (self.registers.saved, self.planned());
         let wished = self.wish(var).map_or(0, |place| 1 << place);
         let kind = match facts.crossings {
@@ -414,7 +359,7 @@ impl<F: Function> Scan<'_, F> {
     /// A register among `allowed`, emptied if need be. One of `near` serves best among equals.
     fn choose_near(&mut self, var: Var, allowed: u64, near: u64) -> Option<Place> {
         let place = self.choose_free_near(var, allowed, near).or_else(|| {
-            let class = CLASSES[usize::from(self.live.vars[var as usize].class)];
+            let class = CLASSES[self.func.class(var)];
             // Evicting what needs no store, or what the next trip will not miss, is worth a little.
             let merit = |&place: &Place| {
                 let Self { state, .. } = &*self;
@@ -429,10 +374,17 @@ impl<F: Function> Scan<'_, F> {
         Some(place)
     }
 
+    #[inline]
     pub(super) fn occupy(&mut self, place: Place, var: Var, is_clean: bool, next_use: u32) {
         self.state.put(place, var, is_clean, next_use);
         self.touched |= 1 << place;
-        // Inside a loop, the register that its header chose remains the one to aim for.
+        self.settle(var, place);
+    }
+
+    /// Has the variable's web aim for the register. Inside a loop, the one that its header chose
+    /// remains the one to aim for.
+    #[inline]
+    pub(super) fn settle(&mut self, var: Var, place: Place) {
         if self.planned_home(var).is_none() {
             self.webs.set_home(var, place);
         }

@@ -81,6 +81,9 @@ pub(super) enum Step {
 /// then corrects the others.
 pub(super) fn steps(value: i64) -> SmallVec<[Step; 4]> {
     let size = if value >> 32 == 0 { Size::S32 } else { Size::S64 };
+    if let Ok(bits) = u16::try_from(value) {
+        return smallvec::smallvec![Step::Move { op: MoveOp::Movz, size, bits, chunk: 0 }];
+    }
     let chunk_of = |of: i64, chunk: u32| (of >> (16 * chunk)) as u16;
     let wrong = |start: i64| {
         (0..size.bits() / 16).filter(move |&chunk| chunk_of(start, chunk) != chunk_of(value, chunk))

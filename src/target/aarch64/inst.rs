@@ -113,6 +113,7 @@ impl Operand {
         Self::Shifted { reg, shift: Shift::Lsl, amount: 0 }
     }
 
+    #[inline]
     fn upper(self, size: Size, known: impl Fn(Reg) -> Upper) -> Upper {
         match self {
             Self::Immediate(value) => Upper::constant(Extension::Zero.apply(size.bits(), value)),
@@ -126,6 +127,7 @@ impl Operand {
 }
 
 impl Instruction for Inst {
+    #[inline]
     fn operands(&mut self, visitor: &mut impl Visitor) {
         let mut visit = |reads: &mut [&mut Reg], dst: Option<&mut Reg>| {
             reads.iter_mut().for_each(|reg| visitor.read(reg));
@@ -188,6 +190,7 @@ impl Instruction for Inst {
         }
     }
 
+    #[inline]
     fn constant(&self) -> Option<(Reg, u128)> {
         match *self {
             Self::FloatConstant { dst, bits, .. } => Some((dst, (bits as u64).into())),
@@ -195,6 +198,7 @@ impl Instruction for Inst {
         }
     }
 
+    #[inline]
     fn as_sum(&self) -> Option<(Reg, Self)> {
         match *self {
             Self::Alu {
@@ -209,6 +213,7 @@ impl Instruction for Inst {
         }
     }
 
+    #[inline]
     fn effects(&self) -> Effects {
         let sets_flags =
             |only_compares| Effects { writes_flags: true, only_compares, ..Effects::default() };
@@ -230,6 +235,7 @@ impl Instruction for Inst {
     }
 
     /// A sum or a left shift is given no bound: around a loop it would grow a bit each round.
+    #[inline]
     fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)> {
         let known = |reg| if reg == ZR { Upper::constant(0) } else { known(reg) };
         let at_most = |reg| Upper::fits(known(reg).width());
@@ -294,6 +300,7 @@ impl Condition for Cond {
         }
     }
 
+    #[inline]
     fn operands(&mut self, visitor: &mut impl Visitor) {
         if let Self::Any { reg, .. } | Self::Bit { reg, .. } = self {
             visitor.read(reg);

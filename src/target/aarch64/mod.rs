@@ -103,6 +103,7 @@ impl Target for AArch64 {
         self.protection.csdb.then_some(Inst::Csdb)
     }
 
+    #[inline]
     fn encodes(&self, shape: Shape, size: Size) -> bool {
         let Shape { has_base, in_frame, index, disp } = shape;
         let scales = |shift| shift == 0 || shift == size.log2_bytes();

@@ -4,7 +4,7 @@
 
 use super::inst::{AluOp, Inst, Operand, ScanOp, ShiftOp};
 use super::{Cond, X64};
-use crate::mir::{self, Base, Code, Condition, Exit, Memory, Op, Reg, Size};
+use crate::mir::{self, Base, Block, Code, Condition, Exit, Memory, Op, Reg, Size};
 
 /// How many instructions a sum may be moved past, to stand before the reader of its flags.
 const MAX_DELAY: usize = 8;
@@ -35,16 +35,21 @@ impl Meaning {
 }
 
 pub(super) fn drop_zero_tests(code: &mut Code<X64>) {
-    let mut kept: Vec<mir::Inst<X64>> = Vec::new();
     let mut has_set = false;
-    for block in &mut code.blocks {
+    for Block { insts, exit, .. } in &mut code.blocks {
         // The last instruction to write the flags, and the last since then to copy them.
         let (mut writer, mut copier) = (None, None);
-        let mut insts = block.insts.drain(..).peekable();
-        while let Some(mut inst) = insts.next() {
+        // Those that have been dropped lie between the first so many and the current one.
+        let mut len = 0;
+        for current in 0..insts.len() {
+            if len < current {
+                insts.swap(len, current);
+            }
+            let (done, later) = insts.split_at_mut(current + 1);
+            let (inst, kept) = done[..=len].split_last_mut().expect("it is the current one");
             if let Op::Target(Inst::Cmp { size, a: Operand::Reg(reg), b: Operand::Imm(0) }) =
                 inst.op
-                && let Some(cond) = match (insts.peek_mut(), &mut block.exit) {
+                && let Some(cond) = match (later.first_mut(), &mut *exit) {
                     (Some(next), _) => condition_of(&mut next.op),
                     (None, Exit::Branch(cond)) => Some(cond),
                     (None, _) => None,
@@ -56,21 +61,21 @@ pub(super) fn drop_zero_tests(code: &mut Code<X64>) {
                     continue;
                 }
                 // A sum that nothing has read yet can be made here instead.
-                if let Some(at) = unread_sum(&mut kept, reg)
+                if let Some(at) = unread_sum(kept, reg)
                     && tells(&mut kept[at].op)
                 {
-                    inst = kept.remove(at);
+                    kept[at..].rotate_left(1);
+                    len -= 1;
                 }
             }
-            if inst.op.effects().writes_flags {
-                (writer, copier) = (Some(kept.len()), None);
-            } else if let Op::Target(Inst::Set { .. }) = inst.op {
-                (copier, has_set) = (Some(kept.len()), true);
+            if done[len].op.effects().writes_flags {
+                (writer, copier) = (Some(len), None);
+            } else if let Op::Target(Inst::Set { .. }) = done[len].op {
+                (copier, has_set) = (Some(len), true);
             }
-            kept.push(inst);
+            len += 1;
         }
-        drop(insts);
-        block.insts.append(&mut kept);
+        insts.truncate(len);
     }
     if has_set {
         code.drop_unread(|op| match *op {

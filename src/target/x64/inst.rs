@@ -136,6 +136,7 @@ pub(crate) enum Inst {
 }
 
 impl Operand {
+    #[inline]
     pub(super) fn visit(&mut self, visitor: &mut impl Visitor) {
         match self {
             Self::Reg(reg) => visitor.read(reg),
@@ -150,6 +151,7 @@ impl Operand {
 }
 
 impl Instruction for Inst {
+    #[inline]
     fn operands(&mut self, visitor: &mut impl Visitor) {
         match self {
             Self::Alu { dst, a, b, .. }
@@ -234,6 +236,7 @@ impl Instruction for Inst {
         }
     }
 
+    #[inline]
     fn constant(&self) -> Option<(Reg, u128)> {
         match *self {
             Self::FloatConstant { dst, bits, .. } => Some((dst, bits.into())),
@@ -241,11 +244,13 @@ impl Instruction for Inst {
         }
     }
 
+    #[inline]
     fn as_sum(&self) -> Option<(Reg, Self)> {
         let Self::Lea { size, dst, mem } = *self else { return None };
         Some((dst, Self::Lea { size, dst: Reg::physical(RAX), mem }))
     }
 
+    #[inline]
     fn effects(&self) -> Effects {
         let (writes_flags, accesses_memory) = match *self {
             Self::Wide(_) => (true, false),
@@ -286,6 +291,7 @@ impl Instruction for Inst {
         Effects { writes_flags, only_compares: compares && !accesses_memory, accesses_memory }
     }
 
+    #[inline]
     fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)> {
         super::upper::of(self, known)
     }

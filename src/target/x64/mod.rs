@@ -153,6 +153,7 @@ impl Target for X64 {
         abi::thread_local(model)
     }
 
+    #[inline]
     fn encodes(&self, shape: Shape, _: Size) -> bool {
         let reaches = !shape.in_frame || shape.disp <= MAX_FRAME_DISP;
         match shape.index {

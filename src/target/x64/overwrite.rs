@@ -7,7 +7,7 @@ use regalloc2::PReg;
 
 use super::X64;
 use super::inst::{AluOp, Inst, Operand};
-use crate::mir::{Code, Condition, Exit, Instruction, Op, Reg, Role};
+use crate::mir::{Code, Condition, Exit, Op, Reg, Role};
 
 /// Somewhere that a value has to be.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +31,10 @@ struct Life {
 struct Lives(Vec<Life>);
 
 pub(super) fn choose_operands(code: &mut Code<X64>) {
+    let mut insts = code.blocks.iter().flat_map(|block| &block.insts);
+    if !insts.any(|inst| matches!(&inst.op, Op::Target(inst) if alternative(inst).is_some())) {
+        return;
+    }
     let (mut lives, mut position) = Lives::from_uses(code);
     for block in &mut code.blocks {
         let depth = block.depth;
@@ -39,7 +43,7 @@ pub(super) fn choose_operands(code: &mut Code<X64>) {
         }
         for inst in &mut block.insts {
             if let Op::Target(inst) = &mut inst.op
-                && let Some((dst, a, b, swapped)) = alternative(*inst)
+                && let Some((dst, a, b, swapped)) = alternative(inst)
                 && lives.merit(b, dst, depth, position) > lives.merit(a, dst, depth, position)
             {
                 *inst = swapped;
@@ -60,10 +64,11 @@ pub(super) fn choose_operands(code: &mut Code<X64>) {
 }
 
 /// The result, the operand that is overwritten, another that could be, and the instruction then.
-fn alternative(inst: Inst) -> Option<(Reg, Reg, Reg, Inst)> {
+#[inline]
+fn alternative(inst: &Inst) -> Option<(Reg, Reg, Reg, Inst)> {
     use AluOp::*;
     use Operand::Reg as R;
-    Some(match inst {
+    Some(match *inst {
         Inst::Alu { op: op @ (Add | Adc | And | Or | Xor), size, dst, a, b: R(b) } => {
             (dst, a, b, Inst::Alu { op, size, dst, a: b, b: R(a) })
         }
@@ -101,27 +106,33 @@ impl Lives {
             block.exit.operands(&mut |reg: &mut Reg, role| lives.note(*reg, role, position));
             for inst in block.insts.iter_mut().rev() {
                 position += 1;
-                inst.op.operands(&mut |reg: &mut Reg, role| lives.note(*reg, role, position));
-                if let Op::Target(inst) = inst.op {
-                    lives.pass_wish_back(inst, position);
-                }
+                lives.note_inst(&mut inst.op, position);
             }
         }
         (lives, position)
     }
 
     /// Whatever the instruction might overwrite is wanted where its result is.
-    fn pass_wish_back(&mut self, mut inst: Inst, position: u32) {
-        if let Some((dst, _, other, _)) = alternative(inst) {
+    fn note_inst(&mut self, op: &mut Op<X64>, position: u32) {
+        let (mut previous, mut overwritten) = (None, None);
+        op.operands(&mut |&mut reg: &mut Reg, role| {
+            self.note(reg, role, position);
+            if role == Role::Overwrite {
+                overwritten = previous.map(|source| (source, reg));
+            }
+            previous = Some(reg);
+        });
+        if let Op::Target(inst) = op
+            && let Some((dst, _, other, _)) = alternative(inst)
+        {
             self.note_use(other, position, self.of(dst).ends);
         }
-        let mut previous = None;
-        inst.operands(&mut |&mut reg: &mut Reg, role| match (role, previous) {
-            (Role::Overwrite, Some(source)) => self.note_use(source, position, self.of(reg).ends),
-            _ => previous = Some(reg),
-        });
+        if let Some((source, dst)) = overwritten {
+            self.note_use(source, position, self.of(dst).ends);
+        }
     }
 
+    #[inline]
     fn note(&mut self, reg: Reg, role: Role, position: u32) {
         match role {
             Role::ReadFrom(preg) => self.note_use(reg, position, Some(Place::Fixed(preg))),
@@ -130,6 +141,7 @@ impl Lives {
         }
     }
 
+    #[inline]
     fn note_use(&mut self, reg: Reg, position: u32, wanted: Option<Place>) {
         let Some(life) = reg.index().map(|index| &mut self.0[index]) else { return };
         if life.last_use == 0 {

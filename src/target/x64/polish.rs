@@ -3,7 +3,7 @@
 use super::X64;
 use super::abi::XMMS;
 use super::inst::{FloatOp, Inst, Operand, ScanOp};
-use crate::mir::{self, Code, Memory, Op, Reg, Size, Touched, live_at_exits};
+use crate::mir::{self, Code, Memory, Op, Reg, Size, Touched, retain_backwards};
 
 /// Lets conversions take their upper lanes from a register that the function never writes. Only AVX
 /// can name one.
@@ -41,27 +41,17 @@ pub(super) fn clear_before_counts(code: &mut Code<X64>) {
 /// Drops the reloads that nothing reads, and lets an instruction read a spill slot itself where it
 /// is the only reader of the reload before it.
 pub(super) fn fold_reloads(code: &mut Code<X64>) {
-    let at_exits = live_at_exits(&mut code.blocks);
-    let mut kept = Vec::new();
-    for (block, mut live) in code.blocks.iter_mut().zip(at_exits) {
-        while let Some(mut inst) = block.insts.pop() {
-            if inst.op.as_reload().is_some_and(|(dst, _)| !live.contains(dst)) {
-                continue;
-            }
-            if let Op::Target(user) = inst.op
-                && let Some((reg, slot)) = block.insts.last().and_then(|inst| inst.op.as_reload())
-                && let Some(folded) = reading_slot(user, reg, slot)
-            {
-                let mut folded = Op::Target(folded);
-                if !live.before(Touched::by(&mut folded)).contains(reg) {
-                    inst.op = folded;
-                }
-            }
-            live = live.before(Touched::by(&mut inst.op));
-            kept.push(inst);
+    let is_reload = |op: &Op<X64>| op.as_reload().is_some();
+    retain_backwards(&mut code.blocks, is_reload, |op, earlier, live| {
+        if let Some((reg, slot)) = earlier.last().and_then(|inst| inst.op.as_reload())
+            && let Op::Target(user) = *op
+            && let Some(mut folded) = reading_slot(user, reg, slot).map(Op::Target)
+            && !live.before(Touched::by(&mut folded)).contains(reg)
+        {
+            *op = folded;
         }
-        block.insts.extend(kept.drain(..).rev());
-    }
+        op.as_reload().is_none_or(|(dst, _)| live.contains(dst))
+    });
 }
 
 /// The instruction with the low bytes of the slot in place of an operand `reg`.

@@ -205,14 +205,17 @@ fn at(label: Label) -> Amode<u8> {
 }
 
 impl asm::CodeSink for Encoder<'_> {
+    #[inline]
     fn put1(&mut self, value: u8) {
         self.asm.put(&[value]);
     }
 
+    #[inline]
     fn put2(&mut self, value: u16) {
         self.asm.put(&value.to_le_bytes());
     }
 
+    #[inline]
     fn put4(&mut self, mut value: u32) {
         if let Some(disp) = self.baseless.take() {
             let [modrm, _sib] = self.asm.last_bytes();
