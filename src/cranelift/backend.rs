@@ -96,7 +96,8 @@ impl Backend {
     }
 
     /// Replaces `module.define_function(id, ctx)`, for a `JITModule`, an `ObjectModule` or any
-    /// other [`Module`].
+    /// other [`Module`]. A function with a `try_call` falls back, since a module can be given its
+    /// exception table in no other way. [`compile`](Self::compile) takes such a function.
     pub fn define_function<M: Module + ?Sized>(
         &mut self,
         module: &mut M,

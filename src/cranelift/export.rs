@@ -27,14 +27,14 @@ pub(super) fn export(
     frame: &Frame,
     emitted: Emitted,
 ) -> Result<CompiledCode, CodegenError> {
-    let Emitted { bytes, records, alignment, labelled, block_starts, block_edges } = emitted;
+    let Emitted { bytes, records, sites, alignment, labelled, block_starts, block_edges } = emitted;
     let mut buffer = MachBuffer::<x64::Inst>::new();
     let alignment = alignment.max(isa.function_alignment().minimum).ilog2() as u8;
     buffer
         .set_log2_min_function_alignment(alignment.max(isa.flags().log2_min_function_alignment()));
 
     let (base, mut in_source) = (source.params.base_srcloc(), false);
-    for (offset, record) in records {
+    for &(offset, record) in &records {
         if offset > buffer.cur_offset() {
             buffer.put_data(&bytes[buffer.cur_offset() as usize..offset as usize]);
         }
@@ -43,7 +43,7 @@ pub(super) fn export(
             Record::Reloc { kind, name, addend } => {
                 buffer.add_reloc(reloc(kind), &external_name(source, name), addend);
             }
-            Record::CallSite => buffer.add_call_site(),
+            Record::CallSite(_) => buffer.add_call_site(),
             Record::Patchable(len) => buffer.add_patchable_call_site(len),
             Record::DebugTags { origin, is_after } => {
                 let position =
@@ -87,6 +87,14 @@ pub(super) fn export(
     let (vcode, value_labels_ranges) = (None, ranges.collect());
     let (bb_starts, bb_edges) = (block_starts, block_edges);
     let buffer = since!(137, buffer, buffer.apply_base_srcloc(base));
+    let buffer = since!(
+        136,
+        {
+            assert!(sites.is_empty(), "import refuses them");
+            buffer
+        },
+        super::mirror::with_sites(buffer, &records, &sites, frame.size)
+    );
     let mut code = since!(
         139,
         CompiledCode { buffer, constants: None, vcode, value_labels_ranges, bb_starts, bb_edges },

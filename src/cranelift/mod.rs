@@ -21,6 +21,8 @@ pub use error::Error;
 pub use hints::Hints;
 pub use report::{Extend, Fallback, Fold, Report};
 
+since! { 136: {} else { mod mirror; } }
+
 since! { 137: {
     mod wrapper;
     pub use wrapper::{wrap_isa, wrap_isa_with};

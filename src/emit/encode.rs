@@ -24,7 +24,7 @@ pub(crate) trait Encode: Target {
     /// The epilogue, and the jump.
     fn emit_tail_call(&self, asm: &mut Assembly<Self::Span>, frame: &Frame, call: &TailCall);
 
-    /// Starts a block that a table jumps to.
+    /// Starts a block that a table or an unwinder jumps to.
     fn emit_landing(&self, _asm: &mut Assembly<Self::Span>) {}
 
     /// Only a target instruction that says so, a call, and a constant zero may change the flags.

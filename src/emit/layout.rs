@@ -36,12 +36,14 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
             *taken = share * frequencies[from];
         }
         let jump_saved = match block.exit {
-            Exit::Jump(_) => taken[0],
+            Exit::Jump(_) | Exit::Catch => taken[0],
             // Either edge falling through spares the jump, which would be on the rarer one.
             Exit::Branch(_) => taken[0].min(taken[1]),
             _ => continue,
         };
-        for (&to, taken) in block.succs.iter().zip(taken) {
+        // Nothing falls into a handler.
+        let ways = if matches!(block.exit, Exit::Catch) { 1 } else { 2 };
+        for (&to, taken) in block.succs.iter().zip(taken).take(ways) {
             if region(&blocks[to as usize]) == region(block) {
                 edges.push((jump_saved + TAKEN_COST * taken, from as u32, to));
             }

@@ -6,6 +6,7 @@ mod encode;
 mod labels;
 mod layout;
 mod record;
+mod sites;
 
 use crate::frame::Frame;
 use crate::ir::{self, Function, SourceLoc};
@@ -19,6 +20,7 @@ pub(crate) use encode::Encode;
 pub(crate) use labels::Home;
 pub(crate) use layout::lay_out;
 pub(crate) use record::{Record, Reloc, UnwindInst, with_relocs};
+pub(crate) use sites::{CallSite, Handler};
 
 /// The most that `bb_padding_log2_minus_one`, a setting for testing long branches, adds in all.
 const MAX_PADDING_BYTES: usize = 64 << 20;
@@ -30,6 +32,7 @@ pub(crate) struct Emitted {
     pub bytes: Vec<u8>,
     /// In order of offset.
     pub records: Vec<(u32, Record)>,
+    pub sites: Vec<CallSite>,
     pub alignment: u32,
     pub labelled: labels::Ranges,
     /// If the settings ask for them: where the blocks start, and which leads to which.
@@ -84,9 +87,14 @@ impl<T: Encode> Emission<'_, T> {
     fn blocks(&mut self, whole: &Frame) {
         let Self { target, code: Code { blocks, .. }, layout, .. } = *self;
         let padding = self.padding();
-        let mut is_table_target = vec![false; blocks.len()];
-        for block in blocks.iter().filter(|block| matches!(block.exit, Exit::Table { .. })) {
-            block.succs.iter().for_each(|&succ| is_table_target[succ as usize] = true);
+        let mut is_landed_on = vec![false; blocks.len()];
+        for block in blocks {
+            let indirect = match block.exit {
+                Exit::Table { .. } => &block.succs[..],
+                Exit::Catch => &block.succs[1..],
+                _ => continue,
+            };
+            indirect.iter().for_each(|&succ| is_landed_on[succ as usize] = true);
         }
         let fits_loops = T::FITS_LOOPS && self.settings.opt_level == OptLevel::Speed;
         let loops = if fits_loops { tight_loops(blocks, layout) } else { Vec::new() };
@@ -109,7 +117,7 @@ impl<T: Encode> Emission<'_, T> {
                 target.emit_prologue(&mut self.asm, whole);
                 target.emit_saves(&mut self.asm, frame, true);
             }
-            if is_table_target[index as usize] {
+            if is_landed_on[index as usize] {
                 target.emit_landing(&mut self.asm);
             }
             self.insts(index, frame);
@@ -128,6 +136,9 @@ impl<T: Encode> Emission<'_, T> {
             }
         }
         self.asm.source(SourceLoc::default());
+        if !self.func.sites.is_empty() {
+            self.handlers(whole);
+        }
     }
 
     /// What follows each block.
@@ -172,7 +183,7 @@ impl<T: Encode> Emission<'_, T> {
                 target.emit_branch(asm, cond, Label(taken));
                 go_to(asm, other);
             }
-            (Exit::Jump(_) | Exit::Branch(_), succs) => go_to(asm, succs[0]),
+            (Exit::Jump(_) | Exit::Branch(_) | Exit::Catch, succs) => go_to(asm, succs[0]),
             (Exit::Table { index, temps, entries }, succs) => {
                 let targets = entries.iter().map(|&entry| Label(succs[entry as usize]));
                 let table = asm.jump_table(targets.collect());
@@ -205,9 +216,11 @@ impl<T: Encode> Emission<'_, T> {
         }
     }
 
-    fn finish(self, frame: &Frame) -> Result<Emitted, Failure> {
+    fn finish(mut self, frame: &Frame) -> Result<Emitted, Failure> {
+        let mut sites = self.call_sites(frame);
         let Self { settings, code, layout, asm, boundaries, .. } = self;
         let Assembled { bytes, records, labels: starts, alignment } = asm.finish()?;
+        sites::resolve(&mut sites, &starts);
         let labelled = labels::ranges(&code.locations, frame, |block, inst| {
             boundaries[block as usize].get(inst as usize).map(|label| starts[label.0 as usize])
         });
@@ -219,6 +232,6 @@ impl<T: Encode> Emission<'_, T> {
             block_starts.push(from);
         }
         block_starts.dedup();
-        Ok(Emitted { bytes, records, alignment, labelled, block_starts, block_edges })
+        Ok(Emitted { bytes, records, sites, alignment, labelled, block_starts, block_edges })
     }
 }

@@ -12,7 +12,8 @@ pub(crate) enum Record {
         name: Name,
         addend: i64,
     },
-    CallSite,
+    /// A return address, and which of the [sites](super::Emitted::sites) it is, if any.
+    CallSite(Option<u32>),
     /// The last so many bytes may be replaced with no-ops.
     Patchable(u32),
     /// Those of an instruction of the input, which lies before this place or after it.

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::node::visit_operands;
 use super::{
     ArgumentPurpose, Block, Bytes, Callee, Constant, Edge, Entity, Extension, Inst, List, Node,
-    Opcode, Origin, SigRef, Signature, Symbol, Type, Value, ValueLabel,
+    Opcode, Origin, SigRef, Signature, Site, Symbol, Type, Value, ValueLabel,
 };
 use crate::report::Log;
 
@@ -19,6 +19,7 @@ pub(crate) struct Function {
     pub signature: Signature,
     pub signatures: Vec<Signature>,
     pub callees: Vec<Callee>,
+    pub sites: Vec<Site>,
     pub symbols: Vec<Symbol>,
     pub slots: Vec<Slot>,
     pub stack_limit: Option<StackLimit>,
@@ -178,6 +179,7 @@ impl Function {
     pub fn clear(&mut self) {
         self.signatures.clear();
         self.callees.clear();
+        self.sites.clear();
         self.symbols.clear();
         self.slots.clear();
         self.sources.clear();

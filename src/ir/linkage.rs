@@ -32,6 +32,8 @@ pub(crate) struct Callee {
     pub symbol: Option<Symbol>,
     /// Whether the embedder may replace the call with no-ops.
     pub patchable: bool,
+    /// Which of the function's sites the call is, if it has an exception table or a stack map.
+    pub site: Option<u32>,
 }
 
 /// A routine of the runtime's.

@@ -16,6 +16,7 @@ mod opcode;
 mod prelude;
 mod print;
 mod signature;
+mod sites;
 pub(crate) mod types;
 mod vectors;
 mod verify;
@@ -31,6 +32,7 @@ pub(crate) use node::{Extension, List, Node};
 pub(crate) use opcode::{Opcode, with_opcodes};
 pub(crate) use prelude::Prelude;
 pub(crate) use signature::{AbiParam, ArgumentPurpose, CallConv, Signature};
+pub(crate) use sites::{Clause, Root, Site};
 pub(crate) use types::{Type, is_word};
 pub(crate) use vectors::{Bytes, Vectors};
 

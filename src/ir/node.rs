@@ -2,8 +2,8 @@
 
 use super::types::{F16, F32};
 use super::{
-    Access, AtomicRmwOp, Constant, Endianness, FloatCC, Inst, IntCC, Opcode, StackSlot, TrapCode,
-    Type, Value,
+    Access, AtomicRmwOp, Constant, Endianness, FloatCC, Inst, IntCC, Opcode, Origin, StackSlot,
+    TrapCode, Type, Value,
 };
 
 /// What fills the bits above a narrow value.
@@ -185,6 +185,15 @@ pub(crate) enum Node {
         callee: u32,
         args: List,
     },
+    /// A result of the `try_call` that has returned to this block, or a payload of its exception.
+    Arrival {
+        index: u32,
+    },
+    /// Where one of the handlers of a `try_call` starts, which therefore must not be copied.
+    HandlerAddress {
+        call: Origin,
+        handler: u32,
+    },
 
     Jump,
     Brif {
@@ -283,6 +292,8 @@ impl Node {
             Self::AtomicStore { .. } => Opcode::AtomicStore,
             Self::AtomicRmw { .. } => Opcode::AtomicRmw,
             Self::AtomicCas { .. } => Opcode::AtomicCas,
+            Self::Arrival { .. } => Opcode::Arrival,
+            Self::HandlerAddress { .. } => Opcode::GetExceptionHandlerAddress,
             Self::Jump => Opcode::Jump,
             Self::Brif { .. } => Opcode::Brif,
             Self::BrTable { .. } => Opcode::BrTable,

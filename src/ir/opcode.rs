@@ -21,7 +21,7 @@ macro_rules! with_opcodes {
             PAIR: Isplit UsubOverflow SsubOverflow UaddOverflowCin SaddOverflowCin UsubOverflowBin
                 SsubOverflowBin;
             PAIR | COMMUTES: UaddOverflow SaddOverflow UmulOverflow SmulOverflow;
-            PINNED: GetFramePointer GetStackPointer GetReturnAddress;
+            PINNED: GetFramePointer GetStackPointer GetReturnAddress GetExceptionHandlerAddress;
             TRAPS: Udiv Sdiv Urem Srem FcvtToUint FcvtToSint UaddOverflowTrap Trapz Trapnz;
             LOADS: Load;
             STORES: Store;
@@ -31,6 +31,7 @@ macro_rules! with_opcodes {
             ORDERS | LOADS | STORES: AtomicRmw AtomicCas Debugtrap;
             CALLS: Call CallIndirect;
             CALLS | ENDS: ReturnCall ReturnCallIndirect;
+            CALLS | ENDS | BRANCHES: TryCall TryCallIndirect;
             ENDS: Return;
             ENDS | TRAPS: Trap;
             ENDS | BRANCHES: Jump Brif BrTable;
@@ -62,15 +63,17 @@ macro_rules! define {
         pub(crate) enum Opcode {
             /// That of what is no instruction: a parameter, or a further result.
             Nop,
+            /// CLIF has the arguments `ret` and `exn` for this.
+            Arrival,
             $($($name,)*)*
         }
 
         impl Opcode {
-            pub const ALL: &[Self] = &[Self::Nop, $($(Self::$name,)*)*];
+            pub const ALL: &[Self] = &[Self::Nop, Self::Arrival, $($(Self::$name,)*)*];
 
             const fn listed_properties(self) -> u16 {
                 match self {
-                    Self::Nop => PINNED,
+                    Self::Nop | Self::Arrival => PINNED,
                     $($(Self::$name)|* => $($property)|+,)*
                 }
             }

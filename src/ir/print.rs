@@ -4,8 +4,8 @@ use std::fmt::{self, Display, Formatter};
 
 use super::types::{F16, F32, INVALID};
 use super::{
-    Access, Block, Edge, Endianness, Entity, Extension, Function, Inst, Marks, Name, Node, Opcode,
-    Set, Type, Value,
+    Access, Block, Clause, Edge, Endianness, Entity, Extension, Function, Inst, List, Marks, Name,
+    Node, Opcode, Origin, Root, Set, Site, Type, Value,
 };
 
 impl Function {
@@ -24,12 +24,15 @@ impl Function {
         fmt::from_fn(move |f| {
             for &block in blocks {
                 let gap = if block == self.entry_block() { "" } else { "\n" };
-                let typed = |&it: &Value| format!("{}: {}", self.name(it), self.ty(it));
-                let params = parenthesized(self.params(block).iter().map(typed));
+                let typed = |it: Value| format!("{}: {}", self.name(it), self.ty(it));
+                let arrivals = self.arrivals(block).map(|(arrival, _)| arrival);
+                let params = self.params(block).iter().copied().chain(arrivals);
+                let params = parenthesized(params.map(typed));
                 let cold = if self.is_cold(block) { " cold" } else { "" };
                 writeln!(f, "{gap}{block:?}{params}{cold}:")?;
                 let constants = if gap.is_empty() { self.constants_in(blocks) } else { Vec::new() };
-                for inst in constants.into_iter().chain(self.insts(block)) {
+                let insts = self.insts(block).filter(|&it| self.opcode(it) != Opcode::Arrival);
+                for inst in constants.into_iter().chain(insts) {
                     writeln!(f, "    {}{}", self.display_inst(inst), self.comment(inst))?;
                 }
             }
@@ -76,8 +79,50 @@ impl Function {
     }
 
     fn destination(&self, edge: Edge) -> String {
-        let args = parenthesized(self.arguments(edge).map(|arg| self.name(arg).to_string()));
-        format!("{:?}{args}", self.target(edge))
+        let (to, returns) = (self.target(edge), self.edges(self.source(edge))[0] == edge);
+        let given = if returns { "ret" } else { "exn" };
+        let given = self.arrivals(to).map(|(_, index)| format!("{given}{index}"));
+        let passed = self.arguments(edge).map(|arg| self.name(arg).to_string());
+        format!("{to:?}{}", parenthesized(passed.chain(given)))
+    }
+
+    fn write_call(&self, f: &mut Formatter, inst: Inst, callee: u32, args: List) -> fmt::Result {
+        let (op, site, list) = (self.opcode(inst), self.site_of(callee), self.list(args));
+        let (list, contexts) = list.split_at(list.len() - site.map_or(0, Site::num_contexts));
+        let (signature, symbol) =
+            (self.callees[callee as usize].signature, self.callees[callee as usize].symbol);
+        let (target, args) = match symbol {
+            Some(symbol) => (declaration(symbol.name), list),
+            None if op.is_branch() => (self.name(list[0]).to_string(), &list[1..]),
+            None => (format!("{signature:?}, {}", self.name(list[0])), &list[1..]),
+        };
+        write!(f, "{op} {target}({})", self.names(args.iter().copied()))?;
+        let Some(Site { roots, clauses }) = site else { return Ok(()) };
+        if let Some(clauses) = clauses {
+            let mut edges = self.edges(self.block_of(inst)).iter().map(|&it| self.destination(it));
+            let (mut edge, mut contexts) = (|| edges.next().unwrap_or_default(), contexts.iter());
+            write!(f, ", {signature:?}, {}", edge())?;
+            let clauses = clauses.iter().map(|clause| match clause {
+                Clause::Catch(Some(tag)) => format!("tag{tag}: {}", edge()),
+                Clause::Catch(None) => format!("default: {}", edge()),
+                Clause::Context => format!("context {}", self.names(contexts.next().copied())),
+            });
+            write!(f, ", [{}]", Vec::from_iter(clauses).join(", "))?;
+        }
+        let roots =
+            roots.iter().map(|Root { ty, slot, offset }| format!("{ty} @ {slot:?}+{offset}"));
+        match Vec::from_iter(roots).join(", ") {
+            roots if roots.is_empty() => Ok(()),
+            roots => write!(f, ", stack_map=[{roots}]"),
+        }
+    }
+
+    /// The block that ends with the `try_call` of this origin, unless that cannot be reached.
+    fn block_of_call(&self, call: Origin) -> Option<Block> {
+        let blocks = (0..self.num_blocks()).map(Block::new);
+        let mut ends = blocks.filter_map(|block| self.insts_backwards(block).next());
+        let is_it = |&end: &Inst| self.opcode(end).is_call() && self.origin(end) == call;
+        ends.find(is_it).map(|end| self.block_of(end))
     }
 
     fn write_operation(&self, f: &mut Formatter, inst: Inst) -> fmt::Result {
@@ -147,14 +192,11 @@ impl Function {
                     format!("{how:?}").to_lowercase()
                 )
             }
-            Node::Call { callee, args: list, .. } => {
-                let (callee, list) = (self.callees[callee as usize], self.list(list));
-                let Some(symbol) = callee.symbol else {
-                    let (pointer, args) = (self.name(list[0]), self.names(list[1..].to_vec()));
-                    return write!(f, "{op} {:?}, {pointer}({args})", callee.signature);
-                };
-                write!(f, "{op} {}({args})", declaration(symbol.name))
-            }
+            Node::Call { callee, args, .. } => self.write_call(f, inst, callee, args),
+            Node::HandlerAddress { call, handler } => match self.block_of_call(call) {
+                Some(block) => write!(f, "{op}.{ty} {block:?}, {handler}"),
+                None => write!(f, "iconst.{ty} 0"),
+            },
             Node::Jump => write!(f, "{op} {}", edge(0)),
             Node::Brif { .. } => write!(f, "{op} {args}, {}, {}", edge(0), edge(1)),
             Node::BrTable { .. } => {

@@ -1,7 +1,7 @@
 //! Checks what every pass may rely on, and must keep.
 
 use super::types::{I8, I32, I64, INVALID};
-use super::{Block, Entity, Extension, Function, Inst, Node, Opcode, Table, Type, Value};
+use super::{Block, Entity, Extension, Function, Inst, Node, Opcode, Site, Table, Type, Value};
 
 type Verdict = Result<(), &'static str>;
 
@@ -51,6 +51,9 @@ impl Function {
                 require(self.table(last).len() as i64 == len + 1, "its table has another length")?;
                 self.table(last).iter().max().map_or(0, |&highest| highest as usize + 1)
             }
+            Node::Call { op, callee, .. } if op.is_branch() => {
+                1 + self.site_of(callee).map_or(0, Site::num_handlers)
+            }
             _ => 0,
         };
         require(self.edges(block).len() == edges, "its edges do not fit its terminator")?;
@@ -72,6 +75,8 @@ impl Function {
         require(self.is_live(inst) && self.block_of(inst) == block, "it names another block")?;
         require(op == self.node(inst).opcode(self.ty(inst)), "it names another opcode")?;
         require(op.is_terminator() == next.is_none(), "just the last is to be a terminator")?;
+        let lands = op != Opcode::Arrival || self.landing_edge(block).is_some();
+        require(lands, "its block is not entered from a `try_call` alone")?;
         let follows = |next| self.previous_inst(next) == Some(inst) && self.precedes(inst, next);
         require(next.is_none_or(follows), "it is linked or ranked wrongly")
     }
@@ -116,7 +121,8 @@ impl Function {
             Node::Call { callee, args, .. } => {
                 let pointers = usize::from(self.callees[callee as usize].symbol.is_none());
                 let params = self.signature_of(callee).params.iter().map(|it| it.value_type);
-                types(args).skip(pointers).eq(params)
+                let contexts = self.site_of(callee).map_or(0, Site::num_contexts);
+                types(args).rev().skip(contexts).rev().skip(pointers).eq(params)
             }
             Node::Opaque | Node::Alias { .. } | Node::Param { .. } | Node::Result { .. } => false,
             _ => true,

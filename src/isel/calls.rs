@@ -25,7 +25,7 @@ impl<'a, T: Select> Lowering<'a, T> {
     pub(super) fn lower_call(&mut self) {
         let func = self.func;
         let (signature, args, call) = self.call_operands();
-        let results = self.call(call, signature, &args);
+        let results = self.call(call, signature, &args, |_, _| {});
         let mut results = results.as_slice();
         for value in func.results(self.root) {
             self.define_regs(value, results);
@@ -60,13 +60,13 @@ impl<'a, T: Select> Lowering<'a, T> {
         self.end_block(Exit::TailCall(Box::new(TailCall { callee, args, stack_bytes })));
     }
 
-    fn call_operands(&mut self) -> (&'a Signature, Regs, Call) {
+    pub(super) fn call_operands(&mut self) -> (&'a Signature, Regs, Call) {
         let func = self.func;
         let Node::Call { callee, args, .. } = func.node(self.root) else {
             unreachable!("the root is a call")
         };
         let (signature, args) = (func.signature_of(callee), func.list(args));
-        let ir::Callee { symbol, patchable, .. } = func.callees[callee as usize];
+        let ir::Callee { symbol, patchable, site, .. } = func.callees[callee as usize];
         self.constants.close();
         let passed = args[usize::from(symbol.is_none())..].iter().copied();
         let regs = self.outgoing(&signature.params, passed);
@@ -75,7 +75,7 @@ impl<'a, T: Select> Lowering<'a, T> {
             None => Callee::Reg(self.reg(args[0])),
         };
         let tagged = func.has_tagged_calls.then(|| func.origin(self.root));
-        (signature, regs, Call { patchable, tagged, ..Call::new(callee) })
+        (signature, regs, Call { patchable, tagged, site, ..Call::new(callee) })
     }
 
     pub fn libcall_1(&mut self, libcall: &LibCall, x: Reg) -> Reg {
@@ -93,7 +93,7 @@ impl<'a, T: Select> Lowering<'a, T> {
     fn libcall(&mut self, libcall: LibCall, args: &[Reg]) -> Reg {
         let near = self.settings.near_libcalls;
         let callee = self.callee(Name::LibCall(libcall), near);
-        self.call(Call::new(callee), &libcall.signature(self.libcall_conv()), args)[0]
+        self.call(Call::new(callee), &libcall.signature(self.libcall_conv()), args, |_, _| {})[0]
     }
 
     fn libcall_conv(&self) -> CallConv {
@@ -112,8 +112,15 @@ impl<'a, T: Select> Lowering<'a, T> {
         }
     }
 
-    /// Completes the call and emits it. Returns the registers of its results.
-    fn call(&mut self, mut call: Call, signature: &Signature, args: &[Reg]) -> Regs {
+    /// Completes the call and emits it, once `amend` has had its say. Returns the registers of its
+    /// results.
+    pub(super) fn call(
+        &mut self,
+        mut call: Call,
+        signature: &Signature,
+        args: &[Reg],
+        amend: impl FnOnce(&mut Self, &mut Call),
+    ) -> Regs {
         let convention = self.convention(signature);
         let assignment = convention.assign(signature);
         let stack_bytes = assignment.args.stack_bytes;
@@ -134,14 +141,15 @@ impl<'a, T: Select> Lowering<'a, T> {
         }
         call.results = arrivals.fixed.as_slice().into();
         call.clobbers = convention.clobbers;
-        arrivals.fixed.iter().for_each(|&(_, preg)| call.clobbers.remove(preg));
+        amend(self, &mut call);
+        call.results.iter().for_each(|&(_, preg)| call.clobbers.remove(preg));
         call.popped = if convention.callee_pops { stack_bytes } else { 0 };
         self.emit_op(Op::Call(Box::new(call)));
         arrivals.then.into_iter().for_each(|op| self.emit_op(op));
         results
     }
 
-    fn reserve_outgoing(&mut self, bytes: u32) {
+    pub(super) fn reserve_outgoing(&mut self, bytes: u32) {
         self.code.outgoing_bytes = self.code.outgoing_bytes.max(bytes);
     }
 

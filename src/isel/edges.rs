@@ -15,8 +15,10 @@ impl<T: Select> Lowering<'_, T> {
         let (func, order) = (self.func, self.order);
         let needs_block = |edge: Edge| {
             let to = func.target(edge);
-            func.opcode(func.branch(edge)) != Opcode::Jump
-                && (!func.params(to).is_empty() || func.incoming(to).len() > 1)
+            let op = func.opcode(func.branch(edge));
+            let jumps =
+                op == Opcode::Jump || op.is_call() && func.edges(func.source(edge)).len() == 1;
+            !jumps && (!func.params(to).is_empty() || func.incoming(to).len() > 1)
         };
         let mut count = 0;
         for &block in order.blocks() {

@@ -5,7 +5,7 @@ use regalloc2::RegClass;
 
 use super::arguments::Start;
 use super::{Lowering, Select};
-use crate::ir::{Entity, Node, Opcode, StackSlot, Symbol};
+use crate::ir::{Entity, Function, Inst, Node, Opcode, StackSlot, Symbol};
 use crate::mir::{Area, Base, Call, Callee, Op, Reg, Special, excess_alignment};
 
 impl<T: Select> Lowering<'_, T> {
@@ -57,13 +57,18 @@ impl<T: Select> Lowering<'_, T> {
     }
 }
 
-/// What the opcode reads, if it is one of those.
-pub(super) fn special(op: Opcode) -> Option<Special> {
+/// What the instruction, which has this opcode, reads, if it is one of those.
+pub(super) fn special(func: &Function, inst: Inst, op: Opcode) -> Option<Special> {
     Some(match op {
         Opcode::GetFramePointer => Special::FramePointer,
         Opcode::GetStackPointer => Special::StackPointer,
         Opcode::GetReturnAddress => Special::ReturnAddress,
         Opcode::GetPinnedReg => Special::Pinned,
+        Opcode::GetExceptionHandlerAddress
+            if let Node::HandlerAddress { call, handler } = func.node(inst) =>
+        {
+            Special::Handler(call, handler)
+        }
         _ => return None,
     })
 }

@@ -9,6 +9,7 @@ mod calls;
 mod constants;
 mod edges;
 mod environment;
+mod exceptions;
 mod labels;
 mod loads;
 mod modes;
@@ -205,9 +206,12 @@ impl<T: Select> Lowering<'_, T> {
             (Opcode::Return, _) => self.lower_return(),
             (Opcode::Call | Opcode::CallIndirect, _) => self.lower_call(),
             (Opcode::ReturnCall | Opcode::ReturnCallIndirect, _) => self.lower_tail_call(),
+            (Opcode::TryCall | Opcode::TryCallIndirect, _) => self.lower_try_call(),
+            // The call defines it.
+            (Opcode::Arrival, _) => {}
             (Opcode::SequencePoint, _) => self.emit_op(Op::Marker(Marker::SequencePoint)),
             (Opcode::SetPinnedReg, _) => self.lower_set_pinned(),
-            (op, 1) if let Some(what) = environment::special(op) => {
+            (op, 1) if let Some(what) = environment::special(func, inst, op) => {
                 let reg = self.emit_op_to(RegClass::Int, |dst| Op::Get { dst, what });
                 self.define(inst, reg);
             }

@@ -26,8 +26,18 @@ pub(crate) struct Convention {
     pub clobbers: PRegSet,
     /// What a callee must save before it changes it.
     pub callee_saved: PRegSet,
+    /// `None` if no exception can be caught from such a callee.
+    pub throws: Option<Throws>,
     /// Whether stock Cranelift, against the platform, has the opposite of `args.exhausts`.
     pub departs_from_stock: bool,
+}
+
+/// What a handler finds when the callee has thrown.
+#[derive(Clone, Copy)]
+pub(crate) struct Throws {
+    pub payloads: [PReg; 2],
+    /// What is lost. The unwinders of Cranelift's own conventions restore nothing.
+    pub clobbers: PRegSet,
 }
 
 /// How a list of arguments, or of results, fills the registers and then the stack.

@@ -141,6 +141,8 @@ pub(crate) enum Special {
     StackPointer,
     ReturnAddress,
     Pinned,
+    /// Where this handler of that `try_call` starts.
+    Handler(ir::Origin, u32),
 }
 
 /// Something for which a target emits nothing.
@@ -170,6 +172,10 @@ pub(crate) enum Exit<T: Target> {
         temps: [Reg; 2],
         entries: Box<[u32]>,
     },
+    /// To the first successor if the block's last call returned, and to one of the others, its
+    /// handlers, if it threw. What follows the call runs in either case: emission gives each handler
+    /// a copy. So the allocator may put moves there, but nothing may trap or call there.
+    Catch,
     Return(Box<[Fixed]>),
     TailCall(Box<TailCall>),
     Trap(TrapCode),
@@ -191,13 +197,27 @@ pub(crate) struct Call {
     pub patchable: bool,
     /// The input's instruction whose debug tags describe the return address.
     pub tagged: Option<ir::Origin>,
+    /// Which of the function's sites it is.
+    pub site: Option<u32>,
+    /// Where in the outgoing area the contexts of its exception table lie, a word each.
+    pub contexts: u32,
 }
 
 impl Call {
     /// A call that passes nothing, returns nothing and changes nothing.
     pub fn new(callee: Callee) -> Self {
         let (args, results, clobbers) = (SmallVec::new(), SmallVec::new(), PRegSet::empty());
-        Self { callee, args, results, clobbers, popped: 0, patchable: false, tagged: None }
+        Self {
+            callee,
+            args,
+            results,
+            clobbers,
+            popped: 0,
+            patchable: false,
+            tagged: None,
+            site: None,
+            contexts: 0,
+        }
     }
 }
 
@@ -305,7 +325,7 @@ impl<T: Target> Exit<T> {
     #[inline]
     pub fn operands(&mut self, visitor: &mut impl Visitor) {
         match self {
-            Self::Jump(_) | Self::Trap(_) => {}
+            Self::Jump(_) | Self::Catch | Self::Trap(_) => {}
             Self::Branch(cond) => cond.operands(visitor),
             Self::Table { index, temps: [first, second], .. } => {
                 visitor.read(index);

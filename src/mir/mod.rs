@@ -11,7 +11,7 @@ mod target;
 mod upper;
 
 pub(crate) use abi::{
-    Convention, Location, Locations, Pairs, Passing, Placement, Slots, class_of, returns_of,
+    Convention, Location, Locations, Pairs, Passing, Placement, Slots, Throws, class_of, returns_of,
 };
 pub(crate) use code::{
     Block, Call, Callee, Code, Exit, Fixed, Inst, Labelled, Loop, Marker, Op, Special, TailCall,

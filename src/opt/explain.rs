@@ -278,7 +278,7 @@ impl<'a> Explainer<'a> {
             }
         };
         match op {
-            _ if op.is_call() => {
+            _ if op.is_call() || op == Opcode::Arrival => {
                 format!("{x} comes from a call, so its upper bits can be anything; return it wide")
             }
             _ if op.can_load() => format!(

@@ -12,27 +12,14 @@ use extfold_harness::Arch::{self, Aarch64, X86_64};
 
 use crate::{compile, context, isas, strict};
 
-const TRY_CALL: &str = "
-function %f(i64) -> i64 system_v {
-    sig0 = () system_v
-    fn0 = u0:1 sig0
-block0(v0: i64):
-    v1 = iadd v0, v0
-    try_call fn0(), sig0, block1, [ default: block2(exn0) ]
-block1:
-    return v0
-block2(v2: i64):
-    return v2
-}";
-
-const STACK_MAP: &str = "
+const CALLS_WINCH: &str = "
 function %f(i32) -> i32 system_v {
     ss0 = explicit_slot 4, align = 4
-    fn0 = u0:1() system_v
+    fn0 = u0:1() winch
 block0(v0: i32):
     v1 = stack_addr.i64 ss0
     store notrap v0, v1
-    call fn0(), stack_map=[i32 @ ss0+0]
+    call fn0()
     v2 = load.i32 notrap v1
     return v2
 }";
@@ -71,7 +58,8 @@ block0(v0: i32):
 
 #[test]
 fn a_fallback_is_exactly_stocks_code_and_says_why() {
-    for (text, word) in [(TRY_CALL, "try_call"), (STACK_MAP, "stack map")] {
+    let dynamic = DOUBLE.replace("block0", &format!("{}\nblock0", crate::DYNAMIC_SLOT));
+    for (text, word) in [(CALLS_WINCH, "winch"), (&dynamic, "dynamic")] {
         for (_, isa) in isas() {
             let ours = extfold::compile(&mut context(text), &*isa).unwrap();
             let mut ctx = context(text);
@@ -85,8 +73,7 @@ fn a_fallback_is_exactly_stocks_code_and_says_why() {
 
 #[test]
 fn strict_mode_names_the_instruction_and_leaves_the_function_alone() {
-    let cases =
-        [(TRY_CALL, Opcode::TryCall), (STACK_MAP, Opcode::Call), (DECLINED_LATE, Opcode::Umulhi)];
+    let cases = [(CALLS_WINCH, Opcode::Call), (DECLINED_LATE, Opcode::Umulhi)];
     for (text, opcode) in cases {
         for (_, isa) in isas() {
             let mut ctx = context(text);
@@ -103,8 +90,8 @@ fn strict_mode_names_the_instruction_and_leaves_the_function_alone() {
 #[test]
 fn the_function_is_left_as_it_was_given() {
     let work = "v5 = iconst.i32 0\n v6 = iadd v0, v5\n v7 = atomic_cas v1, v6, v0\n v2 = load";
-    let falling_back = STACK_MAP.replace("v2 = load", work);
-    let our_own = falling_back.replace(", stack_map=[i32 @ ss0+0]", "");
+    let falling_back = CALLS_WINCH.replace("v2 = load", work);
+    let our_own = falling_back.replace("winch", "system_v");
     for (text, falls_back) in [(our_own, false), (falling_back, true)] {
         for (_, isa) in isas() {
             let mut ctx = context(&text);
@@ -131,13 +118,12 @@ fn what_stock_gets_wrong_is_our_code_or_an_error_that_names_it() {
         flags.extend((arch == X86_64).then_some("has_cmpxchg16b"));
         let isa = arch.isa(&flags).unwrap();
         let opcode = operation.split(['.', ' ']).next().unwrap();
-        for (stack_map, falls_back) in [("", false), (", stack_map=[i32 @ ss0+0]", true)] {
+        for (call_conv, falls_back) in [("system_v", false), ("winch", true)] {
             let text = format!(
                 "function %f({from}, i64) -> {to} system_v {{
-                    ss0 = explicit_slot 4
-                    fn0 = u0:1() system_v
+                    fn0 = u0:1() {call_conv}
                 block0(v0: {from}, v1: i64):
-                    call fn0(){stack_map}
+                    call fn0()
                     v2 = {operation}
                     return v2
                 }}"
@@ -147,7 +133,7 @@ fn what_stock_gets_wrong_is_our_code_or_an_error_that_names_it() {
                 (Err(Error::Codegen(CodegenError::Unsupported(message))), false) => {
                     let (why, fault) = message.split_once("code is wrong for").expect(&message);
                     assert!(fault.contains(opcode), "{message}");
-                    assert_eq!(why.contains("stack maps"), falls_back, "{message}");
+                    assert_eq!(why.contains("winch"), falls_back, "{message}");
                 }
                 (other, _) => panic!("{arch}: {text}\n{:?}", other.map(|code| code.report)),
             }

@@ -10,11 +10,10 @@ use crate::{LINK_STATICALLY, compile, context, run_with_c};
 fn after_i128(before: usize, call_conv: &str, falls_back: bool) -> String {
     let types = [vec!["i64"; before], vec!["i128", "i64"]].concat();
     let params = Vec::from_iter(types.iter().zip(0..).map(|(ty, n)| format!("v{n}: {ty}")));
-    let call = if falls_back { "call fn0(), stack_map=[i64 @ ss0+0]" } else { "" };
+    let call = if falls_back { "call fn0()" } else { "" };
     format!(
         "function %f({}) -> i64 {call_conv} {{
-            ss0 = explicit_slot 8
-            fn0 = %g() system_v
+            fn0 = %g() winch
         block0({}):
             {call}
             return v{}

@@ -11,6 +11,7 @@ mod modules;
 mod objects;
 mod report;
 mod settings;
+mod sites;
 mod support;
 mod unwinding;
 
@@ -22,6 +23,10 @@ use cranelift_codegen::Context;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use extfold::{Backend, Compiled, Options};
 use extfold_harness::Arch;
+
+/// Declarations that make a function fall back, and change nothing that it does.
+const DYNAMIC_SLOT: &str =
+    "gv0 = dyn_scale_target_const.i32x4\n dt0 = i32x4*gv0\n dss0 = explicit_dynamic_slot dt0";
 
 fn context(text: &str) -> Context {
     Context::for_function(cranelift_reader::parse_functions(text).unwrap().remove(0))

@@ -28,13 +28,14 @@ fn links(isa: &OwnedTargetIsa) -> (ObjectProduct, Vec<(FuncId, Compiled)>) {
     let mut module = module(isa, true);
     let mut compiled = Vec::new();
     for n in 0..4 {
-        let stack_map = if n == 2 { ", stack_map=[i32 @ ss0+0]" } else { "" };
+        let cause = if n == 2 { crate::DYNAMIC_SLOT } else { "" };
         let mut ctx = context(&format!(
             "function u0:{n}(i64) -> i64 system_v {{
                 ss0 = explicit_slot {}
+                {cause}
                 fn0 = colocated u0:{}(i64) -> i64 system_v
             block0(v0: i64):
-                v1 = call fn0(v0){stack_map}
+                v1 = call fn0(v0)
                 v2 = iadd v0, v1
                 return v2
             }}",

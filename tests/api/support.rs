@@ -17,35 +17,7 @@ const X86_ONLY: [Opcode; 5] = {
 };
 
 /// For each row of the table, a function, and a word of the reason that it falls back for.
-const EXAMPLES: [(&str, &str, &str); 5] = [
-    (
-        "Exceptions",
-        "try_call",
-        "function %f(i64) system_v {
-            sig0 = () system_v
-            fn0 = u0:1 sig0
-        block0(v0: i64):
-            try_call fn0(), sig0, block1, [ default: block2 ]
-        block1:
-            v1 = get_exception_handler_address.i64 block1, 0
-            try_call_indirect v0(), sig0, block3, [ default: block2 ]
-        block2:
-            return
-        block3:
-            return
-        }",
-    ),
-    (
-        "Calls with stack maps",
-        "stack maps",
-        "function %f() system_v {
-            ss0 = explicit_slot 4, align = 4
-            fn0 = u0:1() system_v
-        block0:
-            call fn0(), stack_map=[i32 @ ss0+0]
-            return
-        }",
-    ),
+const EXAMPLES: [(&str, &str, &str); 3] = [
     (
         "Dynamic vector types",
         "dynamic",

@@ -185,16 +185,17 @@ impl Shape {
         let list = |item| vec![item; 6 + grows.unwrap_or(0)].join(", ");
         let exit = grows.map_or("return".into(), |_| format!("return_call fn1({})", list("v0")));
         let callee = if call_conv == "preserve_all" { "system_v" } else { call_conv };
-        let map = if falls_back { ", stack_map=[i64 @ ss0+0]" } else { "" };
+        let cause = if falls_back { crate::DYNAMIC_SLOT } else { "" };
         format!(
             "function %f(i64) {call_conv} {{
                 ss0 = explicit_slot 256
+                {cause}
                 fn0 = colocated %g() {callee}
                 fn1 = colocated %h({}) tail
             block0(v0: i64):
                 v1 = stack_addr.i64 ss0
                 {make}
-                call fn0(){map}
+                call fn0()
                 {keep}
                 {exit}
             }}",

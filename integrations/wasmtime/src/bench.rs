@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use wasmtime::Module;
+use wasmtime::{Config, Module};
 use wasmtime_wasi::WasiCtxBuilder;
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 
@@ -166,7 +166,7 @@ impl Program {
     }
 
     fn profile(&self, backend: Backend, image: &std::path::Path) -> Result<(Module, Profile)> {
-        let module = exec::load(image)?;
+        let module = exec::load(image, &Config::new())?;
         let profile = Profile::record(&module, image, &self.folder)?;
         self.check(backend, 1, &profile.output)?;
         Ok((module, profile))
@@ -231,8 +231,8 @@ impl Program {
     fn measure(&mut self, part: &str, args: &Args) -> Result<(Figure, &'static str)> {
         Ok(match part {
             "time" => {
-                let ours = exec::load(&self.image(Backend::Extfold)?)?;
-                let stock = exec::load(&self.image(Backend::Cranelift)?)?;
+                let ours = exec::load(&self.image(Backend::Extfold)?, &Config::new())?;
+                let stock = exec::load(&self.image(Backend::Cranelift)?, &Config::new())?;
                 let run = |backend| match backend {
                     Backend::Extfold => self.milliseconds(backend, &ours),
                     Backend::Cranelift => self.milliseconds(backend, &stock),

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use wasmtime::{Engine, Linker, Module, Store};
+use wasmtime::{Config, Engine, Linker, Module, Store};
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 
@@ -12,8 +12,8 @@ use crate::compile::read;
 use crate::usage::cpu_time;
 
 /// Compiles a `.wasm` or `.wat` file, or loads a `.cwasm` file, which is trusted as any program is.
-pub fn load(file: &Path) -> Result<Module> {
-    let (engine, bytes) = (Engine::default(), read(file)?);
+pub fn load(file: &Path, config: &Config) -> Result<Module> {
+    let (engine, bytes) = (Engine::new(config)?, read(file)?);
     let module = if file.extension().is_some_and(|extension| extension == "cwasm") {
         // SAFETY: whoever names a `.cwasm` file asks for its machine code to be run.
         unsafe { Module::deserialize(&engine, bytes) }

@@ -48,7 +48,8 @@ impl Passes {
 pub struct Tally {
     /// Wasm functions, without trampolines.
     pub functions: usize,
-    /// How many of those fell back, for each reason.
+    pub trampolines: usize,
+    /// How many functions and trampolines fell back, for each reason.
     pub fallbacks: BTreeMap<String, usize>,
     /// The size of all code, trampolines included, without padding.
     pub bytes: usize,
@@ -119,7 +120,8 @@ fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<CompiledCode, Strin
         tally.time += cpu_time() - start;
         tally.bytes += code.code_buffer().len();
         tally.functions += usize::from(is_wasm);
-        if let (Some(reason), true) = (fallback, is_wasm) {
+        tally.trampolines += usize::from(!is_wasm);
+        if let Some(reason) = fallback {
             *tally.fallbacks.entry(reason).or_default() += 1;
         }
         Ok(code)

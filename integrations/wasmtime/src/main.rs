@@ -2,6 +2,7 @@
 
 mod bench;
 mod compile;
+mod debug;
 mod exec;
 mod hook;
 mod profile;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use wasmtime::{Config, OptLevel};
 use wasmtime_wasi::WasiCtxBuilder;
 
 use crate::compile::{Target, precompile};
@@ -32,12 +34,20 @@ enum Command {
     Exec {
         #[arg(long, default_value = "extfold")]
         backend: Backend,
+        /// Describes the code to a native debugger.
+        #[arg(long)]
+        debug_info: bool,
+        /// Compiles at `opt_level=none`.
+        #[arg(long)]
+        unoptimized: bool,
         #[arg(long, hide = true)]
         print_text_address: bool,
         /// A `.wasm`, `.wat` or `.cwasm` file, and its arguments.
         #[arg(required = true, trailing_var_arg = true, value_name = "FILE")]
         command: Vec<String>,
     },
+    /// Checks that gdb stops at a source line of a C program, and prints a local variable.
+    Debug,
     /// Compares the backends on five C programs.
     Bench(bench::Args),
     /// Prints the hot code of one of those programs, with how often each instruction ran.
@@ -72,8 +82,13 @@ fn main() -> Result<ExitCode> {
     match Command::parse() {
         Command::Test(args) => return spec::run(&args),
         Command::TestOne { name, mode, backend } => spec::run_one(&name, mode, backend)?,
-        Command::Exec { backend, print_text_address, command } => {
-            let module = hook::with(backend, || exec::load(Path::new(&command[0]))).0?;
+        Command::Exec { backend, debug_info, unoptimized, print_text_address, command } => {
+            let mut config = Config::new();
+            config.debug_info(debug_info);
+            if unoptimized {
+                config.cranelift_opt_level(OptLevel::None);
+            }
+            let module = hook::with(backend, || exec::load(Path::new(&command[0]), &config)).0?;
             if print_text_address {
                 eprintln!("{}{:x}", profile::TEXT_ADDRESS, module.text().as_ptr().addr());
             }
@@ -82,6 +97,7 @@ fn main() -> Result<ExitCode> {
             let (status, _) = exec::run(&module, &mut wasi, Path::new("."))?;
             std::process::exit(status);
         }
+        Command::Debug => debug::run()?,
         Command::Bench(args) => bench::run(&args)?,
         Command::Profile { backend, program } => bench::profile(&program, backend)?,
         Command::Compile { backend, target, output, passes, file } => {

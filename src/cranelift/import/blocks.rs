@@ -8,16 +8,24 @@ use crate::ir::{Block, Edge, Entity, Function, Node, Origin};
 
 /// Where in the input each block and each edge comes from.
 pub(super) struct Outline {
-    heads: Vec<clif::Block>,
+    heads: Vec<Head>,
     calls: Vec<clif::BlockCall>,
     of_input: Vec<InputBlock>,
+}
+
+/// What a block starts with.
+#[derive(Clone, Copy)]
+pub(super) enum Head {
+    Block(clif::Block),
+    /// An edge of this `try_call`. Its target may continue it.
+    Landing(clif::Inst, clif::BlockCall),
 }
 
 #[derive(Clone, Copy, Default)]
 struct InputBlock {
     /// How many edges lead to it from blocks that can be reached.
     arrivals: u32,
-    /// Whether one of those is a jump from a block that is as cold as it.
+    /// Whether one of those is a jump from a block that is as cold as it, or from a landing.
     is_jumped_to: bool,
     block: Option<Block>,
     /// The latest edge that was made to it.
@@ -48,12 +56,13 @@ impl Outline {
         while let Some(block) = pending.pop() {
             let inst = terminator(source, block);
             let jumps = source.dfg.insts[inst].opcode() == clif::Opcode::Jump;
+            let lands = source.dfg.insts[inst].opcode().is_call();
             for target in destinations(source, inst).iter().map(|call| call.block(pool)) {
                 let known = &mut of_input[target.index()];
                 pending.extend((known.arrivals == 0).then_some(target));
                 (known.arrivals, edges) = (known.arrivals + 1, edges + 1);
                 known.is_jumped_to =
-                    jumps && source.layout.is_cold(block) == source.layout.is_cold(target);
+                    lands || jumps && source.layout.is_cold(block) == source.layout.is_cold(target);
             }
         }
 
@@ -62,21 +71,44 @@ impl Outline {
         this.block(source, func, entry);
         let mut next = 0;
         while let Some(&head) = this.heads.get(next) {
-            let mut inst = terminator(source, head);
+            let from = Block::new(next);
+            next += 1;
+            let mut inst = match head {
+                Head::Block(head) => terminator(source, head),
+                Head::Landing(_, call) if this.continues(source, call) => {
+                    terminator(source, call.block(pool))
+                }
+                Head::Landing(inst, call) => {
+                    func.set_terminator(from, Node::Jump, Origin::new(inst.index()));
+                    this.edge(source, func, from, call);
+                    continue;
+                }
+            };
             while let Some(call) = this.continuation(source, inst) {
                 inst = terminator(source, call.block(pool));
             }
-            this.edges(source, func, Block::new(next), inst);
-            next += 1;
+            this.edges(source, func, from, inst);
         }
         this
     }
 
     fn block(&mut self, source: &clif::Function, func: &mut Function, head: clif::Block) -> Block {
         *self.of_input[head.index()].block.get_or_insert_with(|| {
-            self.heads.push(head);
+            self.heads.push(Head::Block(head));
             func.add_block(source.layout.is_cold(head))
         })
+    }
+
+    fn edge(
+        &mut self,
+        source: &clif::Function,
+        func: &mut Function,
+        from: Block,
+        call: clif::BlockCall,
+    ) -> Edge {
+        let to = self.block(source, func, call.block(&source.dfg.value_lists));
+        self.calls.push(call);
+        func.add_edge(from, to)
     }
 
     fn edges(
@@ -88,11 +120,19 @@ impl Outline {
     ) {
         let end = func.set_terminator(from, Node::Jump, Origin::new(inst.index()));
         let (calls, pool) = (destinations(source, inst), &source.dfg.value_lists);
-        let mut add = |this: &mut Self, call: &clif::BlockCall| {
-            let to = this.block(source, func, call.block(pool));
-            this.calls.push(*call);
-            func.add_edge(from, to)
-        };
+        if source.dfg.insts[inst].opcode().is_call()
+            && let Some((returns, handlers)) = calls.split_last()
+        {
+            for (position, &call) in [returns].into_iter().chain(handlers).enumerate() {
+                let to = func.add_block(position > 0 || source.layout.is_cold(call.block(pool)));
+                func.add_edge(from, to);
+                self.heads.push(Head::Landing(inst, call));
+                self.calls.push(call);
+            }
+            return;
+        }
+        let mut add =
+            |this: &mut Self, call: &clif::BlockCall| this.edge(source, func, from, *call);
         if source.dfg.insts[inst].opcode() != clif::Opcode::BrTable {
             for call in calls {
                 add(self, call);
@@ -114,8 +154,7 @@ impl Outline {
         func.set_table(end, entries);
     }
 
-    /// The first of the input's blocks that make up this one.
-    pub fn head(&self, block: Block) -> clif::Block {
+    pub fn head(&self, block: Block) -> Head {
         self.heads[block.index()]
     }
 
@@ -132,7 +171,11 @@ impl Outline {
         let clif::InstructionData::Jump { destination, .. } = source.dfg.insts[inst] else {
             return None;
         };
-        let target = destination.block(&source.dfg.value_lists);
-        self.of_input[target.index()].continues_another().then_some(destination)
+        self.continues(source, destination).then_some(destination)
+    }
+
+    /// Whether the target of a jump or of a landing continues it.
+    pub fn continues(&self, source: &clif::Function, call: clif::BlockCall) -> bool {
+        self.of_input[call.block(&source.dfg.value_lists).index()].continues_another()
     }
 }

@@ -139,6 +139,7 @@ impl<'s, 'a> Declarations<'s, 'a> {
             signature: SigRef::new(signature.index()),
             symbol: function.map(|function| self.function(function)),
             patchable: function.is_some_and(|it| self.source.dfg.ext_funcs[it].patchable),
+            site: None,
         });
         Ok(func.callees.len() as u32 - 1)
     }

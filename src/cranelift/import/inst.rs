@@ -4,12 +4,11 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{self as clif, InstructionData as Data, condcodes};
 use smallvec::SmallVec;
 
-use super::support::refuse_if;
 use super::{Importer, Verdict, cranelift_codegen, differences};
 use crate::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2};
 use crate::ir::{
-    Access, AtomicRmwOp, Bytes, Constant, Endianness, Entity, Extension, FloatCC, IntCC, List,
-    MemFlags, Node, Opcode, Region, StackSlot, TrapCode, Type, with_opcodes,
+    Access, AtomicRmwOp, Bytes, Constant, Endianness, Entity, Extension, FloatCC, IntCC, MemFlags,
+    Node, Opcode, Region, StackSlot, TrapCode, Type, Value, with_opcodes,
 };
 
 macro_rules! translate_opcodes {
@@ -168,8 +167,20 @@ impl Importer<'_, '_> {
             Data::CallIndirect { opcode, sig_ref, .. } => {
                 self.call(inst, ours(opcode)?, sig_ref, None)?
             }
+            Data::TryCall { func_ref, .. } => {
+                let signature = dfg.ext_funcs[func_ref].signature;
+                self.call(inst, Opcode::TryCall, signature, Some(func_ref))?
+            }
+            Data::TryCallIndirect { exception, .. } => {
+                let signature = dfg.exception_tables[exception].signature();
+                self.call(inst, Opcode::TryCallIndirect, signature, None)?
+            }
+            Data::ExceptionHandlerAddress { block, imm, .. } => {
+                self.handler_address(block, imm.bits())?
+            }
             Data::MultiAry { opcode: clif::Opcode::Return, .. } => {
-                Node::Return { args: self.list(inst) }
+                let args = self.operands(inst);
+                Node::Return { args: self.ed.make_list(args) }
             }
             Data::Jump { .. } => Node::Jump,
             Data::Brif { arg, .. } => Node::Brif { x: self.value(arg) },
@@ -216,10 +227,8 @@ impl Importer<'_, '_> {
         Access { addr: self.value(addr), offset: offset.into(), ty, flags }
     }
 
-    fn list(&mut self, inst: clif::Inst) -> List {
-        let args = self.source.dfg.inst_args(inst).iter().map(|&arg| self.value(arg));
-        let args = SmallVec::<[_; 8]>::from_iter(args);
-        self.ed.make_list(args)
+    fn operands(&self, inst: clif::Inst) -> SmallVec<[Value; 8]> {
+        self.source.dfg.inst_args(inst).iter().map(|&arg| self.value(arg)).collect()
     }
 
     fn call(
@@ -233,9 +242,10 @@ impl Importer<'_, '_> {
         if matches!(op, Opcode::ReturnCall | Opcode::ReturnCallIndirect) {
             self.declarations.abi.check_tail_call(self.ed.signature_of(callee))?;
         }
-        refuse_if(self.source.dfg.user_stack_map_entries(inst).is_some(), "stack maps")?;
+        let mut operands = self.operands(inst);
+        self.site(inst, callee, &mut operands)?;
         self.ed.has_tagged_calls |= self.source.debug_tags.has(inst);
-        Ok(Node::Call { op, callee, args: self.list(inst) })
+        Ok(Node::Call { op, callee, args: self.ed.make_list(operands) })
     }
 }
 

@@ -7,6 +7,7 @@
 mod blocks;
 mod declarations;
 mod inst;
+mod sites;
 mod support;
 
 use cranelift_codegen::entity::EntityRef;
@@ -22,7 +23,7 @@ use crate::ir::{
 use crate::opt::{Editor, Numbering, canonicalize_nan};
 use crate::report::{FOLDING, Failure, Input, NUMBERING, UNUSED};
 use crate::settings::Settings;
-use blocks::Outline;
+use blocks::{Head, Outline};
 use declarations::Declarations;
 pub(super) use declarations::{call_conv, signature};
 pub(super) use support::Abi;
@@ -99,7 +100,8 @@ impl Importer<'_, '_> {
     }
 
     fn params(&mut self, block: Block) -> Verdict {
-        for &param in self.source.dfg.block_params(self.outline.head(block)) {
+        let Head::Block(head) = self.outline.head(block) else { return Ok(()) };
+        for &param in self.source.dfg.block_params(head) {
             let ty = self.type_of(param)?;
             let new = self.ed.append_param(block, ty);
             self.define(param, new);
@@ -109,7 +111,25 @@ impl Importer<'_, '_> {
 
     fn block(&mut self, block: Block) -> Result<(), Failure> {
         let (source, end) = (self.source, self.ed.terminator(block));
-        let mut next = source.layout.first_inst(self.outline.head(block));
+        let unsupported =
+            |reason, inst: clif::Inst| Failure::Unsupported { reason, origin: Some(inst.index()) };
+        let mut next = match self.outline.head(block) {
+            Head::Block(head) => source.layout.first_inst(head),
+            Head::Landing(inst, call) => {
+                self.ed.set_origin(end, Origin::new(inst.index()));
+                let passed = self.land(call, end).map_err(|reason| unsupported(reason, inst))?;
+                if !self.outline.continues(source, call) {
+                    let edge = self.ed.edges(block)[0];
+                    passed.into_iter().for_each(|arg| self.ed.func.append_argument(edge, arg));
+                    return Ok(());
+                }
+                let target = call.block(&source.dfg.value_lists);
+                for (&param, arg) in source.dfg.block_params(target).iter().zip(passed) {
+                    self.define(param, arg);
+                }
+                source.layout.first_inst(target)
+            }
+        };
         while let Some(inst) = next {
             next = source.layout.next_inst(inst);
             if next.is_none()
@@ -128,8 +148,11 @@ impl Importer<'_, '_> {
             }
             // What is made takes its origin from what it is put before.
             self.ed.set_origin(end, Origin::new(inst.index()));
-            let origin = Some(inst.index());
-            self.inst(inst, end).map_err(|reason| Failure::Unsupported { reason, origin })?;
+            self.inst(inst, end).map_err(|reason| unsupported(reason, inst))?;
+        }
+        // What the edges of a `try_call` pass is for their landings to bring over.
+        if self.ed.opcode(end).is_call() {
+            return Ok(());
         }
         for position in 0..self.ed.edges(block).len() {
             let edge = self.ed.edges(block)[position];

@@ -83,6 +83,7 @@ pub(crate) struct Assembly<S> {
     records: Vec<(Position, Record)>,
     alignment: u32,
     source: SourceLoc,
+    handlers: Pool<(Origin, u32)>,
 
     // What follows the code.
     traps: Pool<(TrapCode, SourceLoc)>,
@@ -141,6 +142,7 @@ impl<S: Span> Assembly<S> {
             records: Vec::with_capacity(records),
             alignment: 1,
             source: SourceLoc::default(),
+            handlers: Pool::default(),
             traps: Pool::default(),
             constants: Pool::default(),
             tables: Pool::default(),
@@ -170,6 +172,17 @@ impl<S: Span> Assembly<S> {
     #[inline]
     pub fn bind(&mut self, label: Label) {
         self.labels[label.0 as usize] = self.here();
+    }
+
+    /// Puts a label where another has been bound.
+    pub(super) fn bind_as(&mut self, label: Label, bound: Label) {
+        self.labels[label.0 as usize] = self.labels[bound.0 as usize];
+    }
+
+    /// Where this handler of that `try_call` starts. If the call cannot be reached, nothing may
+    /// resume there, and it is the start of the code.
+    pub fn handler(&mut self, call: Origin, handler: u32) -> Label {
+        self.handlers.label((call, handler), &mut self.labels)
     }
 
     #[inline]
@@ -221,8 +234,8 @@ impl<S: Span> Assembly<S> {
     }
 
     /// The last instruction was a call, with the debug tags of `tagged`.
-    pub fn call_site(&mut self, tagged: Option<Origin>) {
-        self.record(Record::CallSite);
+    pub fn call_site(&mut self, site: Option<u32>, tagged: Option<Origin>) {
+        self.record(Record::CallSite(site));
         if let Some(origin) = tagged {
             self.record(Record::DebugTags { origin, is_after: true });
         }

@@ -164,7 +164,10 @@ pub(crate) fn extends_for_free(ed: &Editor, ext: Extension, value: Value) -> boo
     match ed.node(value) {
         Node::Int { .. } => true,
         Node::Load { ext: loaded, .. } => loaded != Extension::Sign || ext == Extension::Sign,
-        Node::Unary { op: Opcode::Ireduce, .. } | Node::Call { .. } | Node::Result { .. } => false,
+        Node::Unary { op: Opcode::Ireduce, .. }
+        | Node::Call { .. }
+        | Node::Result { .. }
+        | Node::Arrival { .. } => false,
         Node::Param { .. } => clears_upper_half && ed.block_of(value) != ed.entry_block(),
         _ => clears_upper_half,
     }

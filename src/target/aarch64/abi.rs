@@ -7,7 +7,7 @@ use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 use super::AArch64;
 use crate::ir::CallConv;
-use crate::mir::{Convention, Pairs, Placement, Reg, Slots};
+use crate::mir::{Convention, Pairs, Placement, Reg, Slots, Throws};
 use crate::settings::TlsModel;
 
 const fn x(number: usize) -> PReg {
@@ -67,7 +67,13 @@ pub(super) fn convention(target: &AArch64, call_conv: CallConv) -> Option<Conven
             args.exhausts = true;
         }
     }
+    let lost = match call_conv {
+        CallConv::SystemV | CallConv::AppleAarch64 => Some(clobbers),
+        CallConv::Tail | CallConv::PreserveAll => Some(allocatable(target)),
+        CallConv::Fast | CallConv::WindowsFastcall => None,
+    };
     Some(Convention {
+        throws: lost.map(|clobbers| Throws { payloads: [x(0), x(1)], clobbers }),
         args,
         results,
         return_area: Some(INDIRECT_RESULT),

@@ -7,6 +7,7 @@ use super::encode::{self, Offset, Transfer};
 use super::inst::{Inst, Operand};
 use super::opcode::AluOp;
 use super::protection::XPACLRI;
+use super::span::Span;
 use crate::emit::Reloc;
 use crate::frame::Frame;
 use crate::ir::Name;
@@ -27,7 +28,7 @@ impl Emitter<'_> {
             Callee::Reg(target) => self.word(encode::call_to(*target)),
             Callee::ThreadLocal(model, name) => return self.thread_local(*model, name),
         }
-        self.0.call_site(call.tagged);
+        self.0.call_site(call.site, call.tagged);
         if call.popped > 0 {
             self.add(SP, SP, -i64::from(call.popped));
         }
@@ -54,7 +55,7 @@ impl Emitter<'_> {
             Callee::Reg(callee) => self.word(encode::jump_to(callee)),
             Callee::ThreadLocal(..) => unreachable!("a lookup is never a tail call"),
         }
-        self.0.call_site(None);
+        self.0.call_site(None, None);
     }
 
     /// Leaves the address in x0. A variable has a descriptor, whose first word is the function to
@@ -94,6 +95,10 @@ impl Emitter<'_> {
             }
             Special::ReturnAddress => self.load_word(dst, FP, 8),
             Special::Pinned => self.word(encode::copy(dst, Reg::physical(PINNED))),
+            Special::Handler(call, handler) => {
+                let label = self.0.handler(call, handler);
+                self.0.span(Span::Address(dst), label);
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 use super::X64;
 use crate::ir::CallConv;
-use crate::mir::{Convention, Pairs, Placement};
+use crate::mir::{Convention, Pairs, Placement, Throws};
 use crate::settings::TlsModel;
 
 const fn gpr(encoding: usize) -> PReg {
@@ -67,7 +67,13 @@ pub(super) fn convention(target: &X64, call_conv: CallConv) -> Option<Convention
         }
         CallConv::AppleAarch64 => return None,
     }
+    let lost = match call_conv {
+        CallConv::SystemV => Some(clobbers),
+        CallConv::Tail | CallConv::PreserveAll => Some(allocatable(target)),
+        _ => None,
+    };
     Some(Convention {
+        throws: lost.map(|clobbers| Throws { payloads: [RAX, RDX], clobbers }),
         args,
         results,
         return_area: match call_conv {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Function, Inst, Value};
-use extfold_harness::{DATA_ADDRESS, DATA_UNIT};
+use extfold_harness::{DATA_ADDRESS, DATA_UNIT, Routine};
 use fastrand::Rng;
 
 use crate::interpret::{Expected, Nans};
@@ -58,11 +58,20 @@ impl Case {
         &self.functions[0]
     }
 
+    /// Whether some function may call the routine.
+    pub fn calls(&self, routine: Routine) -> bool {
+        self.functions.iter().any(|func| calls(func, routine))
+    }
+
     /// Whether a stack slot is more aligned than the stack is on entry.
     pub fn realigns(&self) -> bool {
         let mut slots = self.functions.iter().flat_map(|func| func.sized_stack_slots.values());
         slots.any(|slot| slot.align_shift > 4)
     }
+}
+
+pub fn calls(func: &Function, routine: Routine) -> bool {
+    func.dfg.ext_funcs.values().any(|it| it.name.display(None).to_string() == routine.name())
 }
 
 pub fn instructions(func: &Function) -> impl Iterator<Item = Inst> {

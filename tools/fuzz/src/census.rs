@@ -8,6 +8,7 @@ use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstructionData, Opcode, Value};
 use cranelift_codegen::loop_analysis::LoopAnalysis;
+use extfold_harness::Routine;
 
 use crate::case::{Case, instructions};
 use crate::interpret::{Nans, is_arithmetic};
@@ -53,6 +54,8 @@ features! {
     AlignedSlot = "a stack slot aligned to more than 16",
     StackLimit = "a stack limit",
     CanonicalNan = "float arithmetic with canonical NaNs",
+    Catch = "a handler for what it or its callee throws",
+    MovedObject = "a stack map, and a collection",
 }
 
 pub fn features(case: &Case) -> BTreeSet<Feature> {
@@ -63,6 +66,10 @@ pub fn features(case: &Case) -> BTreeSet<Feature> {
     let mut census = Census { func, cfg, tree, loops, found: BTreeSet::new() };
     census.note(Feature::StackLimit, func.stack_limit.is_some());
     census.note(Feature::AlignedSlot, case.realigns());
+    census
+        .note(Feature::Catch, case.calls(Routine::Throw) && !func.dfg.exception_tables.is_empty());
+    let has_map = instructions(func).any(|inst| func.dfg.user_stack_map_entries(inst).is_some());
+    census.note(Feature::MovedObject, has_map && case.calls(Routine::Collect));
     let computes = instructions(func).any(|inst| is_arithmetic(func.dfg.insts[inst].opcode()));
     census.note(Feature::CanonicalNan, computes && case.nans == Nans::Canonical);
     instructions(func).for_each(|inst| census.operation(inst));
@@ -145,7 +152,8 @@ impl Census<'_> {
         for (index, &param) in dfg.block_params(block).iter().enumerate() {
             let others = edges.iter().map(|args| args[index]);
             let others = HashSet::<_>::from_iter(others.filter(|&it| it != BlockArg::Value(param)));
-            self.note(Feature::TrivialParameter, edges.len() > 1 && others.len() == 1);
+            let is_one = others.len() == 1 && others.iter().all(|it| it.as_value().is_some());
+            self.note(Feature::TrivialParameter, edges.len() > 1 && is_one);
         }
     }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use extfold::{Options, Pass};
-use extfold_harness::Arch;
+use extfold_harness::{Arch, Routine};
 use fastrand::Rng;
 
 use crate::case::Case;
@@ -75,6 +75,9 @@ impl Settings {
         ];
         let chosen = SHARED.iter().filter(|(_, one_in)| rng.u32(..one_in) == 0);
         shared.extend(chosen.map(|(setting, _)| setting.to_string()));
+        if case.calls(Routine::Throw) {
+            shared.retain(|setting| setting != "unwind_info=false");
+        }
         if case.nans == Nans::Canonical {
             shared.push("enable_nan_canonicalization=true".into());
         }

@@ -67,7 +67,12 @@ pub fn shrink(case: &Case, settings: &Settings, mut finding: Finding) -> Result<
     let alone = Case { functions: vec![case.main().clone()], ..case.clone() };
     let dfg = &case.main().dfg;
     let names_function = |inst: Inst| {
-        matches!(dfg.insts[inst], InstructionData::Call { .. } | InstructionData::FuncAddr { .. })
+        matches!(
+            dfg.insts[inst],
+            InstructionData::Call { .. }
+                | InstructionData::TryCall { .. }
+                | InstructionData::FuncAddr { .. }
+        )
     };
     if !instructions(case.main()).any(names_function) {
         adopt(&mut case, alone)?;
@@ -128,6 +133,8 @@ fn apply(case: &Case, inst: Inst, edit: Edit, settings: &Settings) -> Option<Cas
             let target = *targets.get(index).filter(|_| targets.len() > 1)?;
             let (block, args) =
                 (target.block(&dfg.value_lists), Vec::from_iter(target.args(&dfg.value_lists)));
+            // Only a `try_call` can pass what its callee gives.
+            args.iter().all(|arg| arg.as_value().is_some()).then_some(())?;
             FuncCursor::new(func).at_inst(inst).ins().jump(block, &args);
             Vec::new()
         }

@@ -11,6 +11,7 @@ mod link;
 mod panic;
 mod program;
 mod runner;
+mod runtime;
 mod trampoline;
 
 pub use arch::{Arch, configure};
@@ -18,3 +19,4 @@ pub use clock::cpu_time;
 pub use disassemble::Listing;
 pub use panic::catch_panic;
 pub use program::{Call, Compile, DATA_ADDRESS, DATA_UNIT, Exit, FunctionId, Outcome, Program};
+pub use runtime::Routine;

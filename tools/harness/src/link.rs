@@ -1,8 +1,8 @@
 //! Lays functions out at a fixed address and applies their relocations.
 //!
-//! The image holds, in order: a pointer for each libcall, which the runner fills in; a stub that
-//! jumps through each; the code; and the global offset table. Each name that no function has gets
-//! a zeroed, writable, non-executable area after the image.
+//! The image holds, in order: a pointer for each libcall and routine, which the runner fills in; a
+//! stub that jumps through each; the code; and the global offset table. Each name that no function
+//! has gets a zeroed, writable, non-executable area after the image.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,8 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{ExternalName, Function, LibCall};
 use cranelift_codegen::{CompiledCode, FinalizedRelocTarget};
 
-use crate::{Arch, DATA_UNIT};
+use crate::runtime::Fact;
+use crate::{Arch, DATA_UNIT, Routine};
 
 /// Where the image is mapped: far from the data buffer, and within a 39-bit address space.
 pub(crate) const CODE_ADDRESS: u64 = 0x10_0000_0000;
@@ -41,6 +42,12 @@ pub(crate) fn symbols(func: &Function, code: &CompiledCode) -> Vec<Symbol> {
     code.buffer.relocs().iter().map(|reloc| symbol(&reloc.target)).collect()
 }
 
+/// The names of what the runner supplies, in the order of their pointers.
+pub(crate) fn supplied() -> Vec<String> {
+    let libcalls = LibCall::all_libcalls().iter().map(LibCall::to_string);
+    libcalls.chain(Routine::ALL.map(|routine| routine.name().into())).collect()
+}
+
 pub(crate) struct Unit {
     pub name: String,
     pub code: CompiledCode,
@@ -51,15 +58,17 @@ pub(crate) struct Image {
     pub bytes: Vec<u8>,
     /// The address of each unit.
     pub addresses: Vec<u64>,
+    /// For the unwinder and the collector.
+    pub facts: Vec<Fact>,
     undefined: Vec<String>,
 }
 
 impl Image {
     pub fn link(arch: Arch, units: &[&Unit]) -> Result<Self> {
-        let libcalls = LibCall::all_libcalls();
-        let stubs = libcalls.len() * STUB_BYTES;
+        let (libcalls, supplied) = (LibCall::all_libcalls(), supplied());
+        let stubs = supplied.len() * STUB_BYTES;
         let mut bytes = vec![0; stubs];
-        bytes.extend(stub(arch, stubs as i32).repeat(libcalls.len()));
+        bytes.extend(stub(arch, stubs as i32).repeat(supplied.len()));
 
         let mut addresses = Vec::new();
         for unit in units {
@@ -75,8 +84,12 @@ impl Image {
         bytes.resize(entry + 8 * entries, 0);
 
         let names = units.iter().map(|unit| unit.name.as_str());
-        let mut named: HashMap<_, _> = names.zip(addresses.iter().copied()).collect();
-        let mut image = Self { bytes, addresses, undefined: Vec::new() };
+        let routines = supplied.iter().enumerate().skip(libcalls.len());
+        let routines =
+            routines.map(|(index, name)| (&name[..], address_of(stubs + index * STUB_BYTES)));
+        let mut named: HashMap<_, _> =
+            routines.chain(names.zip(addresses.iter().copied())).collect();
+        let mut image = Self { bytes, addresses, facts: Vec::new(), undefined: Vec::new() };
         for (index, unit) in units.iter().enumerate() {
             let start = image.addresses[index];
             for (reloc, symbol) in unit.code.buffer.relocs().iter().zip(&unit.symbols) {

@@ -13,6 +13,7 @@ use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use crate::Arch;
 use crate::link::{self, Image, Unit};
 use crate::runner::{self, Entry, Reply, Request};
+use crate::runtime;
 use crate::trampoline::{self, SLOT};
 
 /// The address of the data buffer. The gigabytes on both sides of it are unmapped.
@@ -162,7 +163,8 @@ impl Program {
     }
 
     fn request<'a>(&'a self, image: &'a Image, entries: &'a [Entry]) -> Request<'a> {
-        Request { image, data: &self.data, timeout: self.timeout, entries }
+        let pins_register = self.trampoline_isa.flags().enable_pinned_reg();
+        Request { image, data: &self.data, timeout: self.timeout, pins_register, entries }
     }
 
     fn link(&self, calls: &[Call]) -> Result<(Image, Vec<Entry>)> {
@@ -177,7 +179,13 @@ impl Program {
                 trampolines.push(Unit { name: "a trampoline".into(), code, symbols });
             }
         }
-        let image = Image::link(self.arch, &Vec::from_iter(self.units.iter().chain(&trampolines)))?;
+        let mut image =
+            Image::link(self.arch, &Vec::from_iter(self.units.iter().chain(&trampolines)))?;
+        for ((unit, signature), &start) in
+            self.units.iter().zip(&self.signatures).zip(&image.addresses)
+        {
+            image.facts.extend(runtime::facts(&unit.code, signature.call_conv, start));
+        }
 
         let entry = |call: &Call| {
             let FunctionId(index) = call.function;
@@ -212,6 +220,7 @@ impl Program {
                 }
             },
             runner::End::Faulted { signal, pc, address } => self.fault(image, signal, pc, address),
+            runner::End::Uncaught => Exit::Crashed("an exception was not caught".into()),
             runner::End::TimedOut => Exit::Hung,
             runner::End::Died(status) => Exit::Crashed(format!("the process ended ({status})")),
         };

@@ -1,7 +1,7 @@
 // Maps a linked image and a data buffer, makes a batch of calls, and reports how each ended.
 //
-// Standard input:  a header, the image, the data, the libcalls' names, and for each call an entry
-//                  followed by its values.
+// Standard input:  a header, the image, the data, the libcalls' names, the facts, and for each call
+//                  an entry followed by its values.
 // Standard output: READY, and for each call a reply, its values, and an offset and a word for each
 //                  word of the data that it changed.
 #define _GNU_SOURCE
@@ -23,7 +23,7 @@ static const u64 READY = 0x7964616572;
 enum { NAME_BYTES = 32, SIGNAL_STACK_BYTES = 1 << 18 };
 
 static struct {
-    u64 code, code_bytes, zeroed, zeroed_bytes, data, data_bytes, timeout_us, libcalls, calls;
+    u64 code, code_bytes, zeroed, zeroed_bytes, data, data_bytes, timeout_us, pins, libcalls, facts, calls;
 } header;
 static struct { u64 trampoline, callee, value_bytes; } entry;
 static struct { u64 signal, pc, address, clobbered, nanoseconds, writes; } reply;
@@ -35,7 +35,17 @@ void enter(u64 callee, void *values, u64 trampoline, u64 *registers);
 // Does nothing and changes no register: Linux grows the main stack without probes.
 void probestack(void);
 
+// The routines that `runtime.rs` describes. Each notes its caller's state, and goes on in C.
+void throw_routine(void), collect_routine(void);
+
+// That state. Registers are by their encoding, the floats from 32 on.
+struct { u64 registers[64], fp, pc; } caller;
+
+// Goes to `caller.pc`, with that frame pointer and those of its registers that a callee saves.
+_Noreturn void resume(u64 sp, u64 first_payload, u64 second_payload);
+
 #if defined(__x86_64__)
+enum { PINNED = 15 };
 enum { SAVED_REGISTERS = 6 };
 #define PC(context) ((context)->uc_mcontext.gregs[REG_RIP])
 __asm__(".pushsection .text\n"
@@ -49,8 +59,26 @@ __asm__(".pushsection .text\n"
         "  .set at, at - 8; mov %\\r, at(%rcx); pop %\\r\n"
         ".endr\n"
         "probestack: ret\n"
+        ".macro routine name\n"
+        "\\name\\()_routine:\n"
+        "  mov %rbx, caller + 8 * 3(%rip)\n"
+        ".irp n, 12, 13, 14, 15\n"
+        "  mov %r\\n, caller + 8 * \\n(%rip)\n"
+        ".endr\n"
+        "  mov %rbp, caller + 512(%rip); mov (%rsp), %rax; mov %rax, caller + 520(%rip)\n"
+        "  jmp \\name\n"
+        ".endm\n"
+        "routine throw\n"
+        "routine collect\n"
+        "resume:\n"
+        "  mov %rdi, %rsp; mov %rsi, %rax; mov caller + 8 * 3(%rip), %rbx\n"
+        ".irp n, 12, 13, 14, 15\n"
+        "  mov caller + 8 * \\n(%rip), %r\\n\n"
+        ".endr\n"
+        "  mov caller + 512(%rip), %rbp; jmp *caller + 520(%rip)\n"
         ".popsection");
 #elif defined(__aarch64__)
+enum { PINNED = 21 };
 enum { SAVED_REGISTERS = 18 };
 #define PC(context) ((context)->uc_mcontext.pc)
 __asm__(".pushsection .text\n"
@@ -69,6 +97,19 @@ __asm__(".pushsection .text\n"
         "  exchange x3, sp\n"
         "  ldp x29, x30, [sp, 160]; add sp, sp, 176\n"
         "probestack: ret\n"
+        ".macro transfer op\n"
+        "  adrp x16, caller; add x16, x16, :lo12:caller\n"
+        ".irp n, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28\n"
+        "  \\op x\\n, [x16, 8 * \\n]\n"
+        ".endr\n"
+        ".irp n, 8, 9, 10, 11, 12, 13, 14, 15\n"
+        "  \\op d\\n, [x16, 256 + 8 * \\n]\n"
+        ".endr\n"
+        "  \\op x29, [x16, 512]; \\op x30, [x16, 520]\n"
+        ".endm\n"
+        "throw_routine: transfer str; b throw\n"
+        "collect_routine: transfer str; b collect\n"
+        "resume: mov sp, x0; mov x0, x1; mov x1, x2; transfer ldr; br x30\n"
         ".popsection");
 #endif
 
@@ -86,6 +127,7 @@ static const struct { const char *name; void *address; } LIBCALLS[] = {
     {"TruncF32", truncf}, {"TruncF64", trunc},  {"NearestF32", nearbyintf}, {"NearestF64", nearbyint},
     {"FmaF32", fmaf},     {"FmaF64", fma},      {"Memcpy", memcpy},         {"Memset", memset},
     {"Memcmp", memcmp},   {"Memmove", memmove}, {"Probestack", probestack}, {"X86Pshufb", pshufb},
+    {"%__cranelift_throw", throw_routine},      {"%__extfold_collect", collect_routine},
 };
 
 static void require(int condition, const char *what) {
@@ -115,6 +157,64 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     reply.pc = PC((ucontext_t *)context);
     reply.address = (u64)info->si_addr;
     siglongjmp(escape, 1);
+}
+
+// What holds in a frame whose return address is from `first` to `last`. A place is so far below the
+// frame pointer.
+static struct fact { u64 kind, first, last, place, which, handler; } *facts;
+enum {
+    FUNCTION,      // `which` says whether those who catch from it expect no register to be restored.
+    SAVE,          // Of the register `which`.
+    CONTEXT,
+    SAVED_CONTEXT, // In the register `which`.
+    CATCH,         // Of the tag `which`, or of any if that is -1. The stack pointer is at the place.
+    ROOT,          // Of `which` bytes.
+};
+
+#define FOR_FACTS(fact)                                                  \
+    for (struct fact *fact = facts; fact < facts + header.facts; fact++) \
+        if (fact->first <= caller.pc && caller.pc <= fact->last)
+
+// A return address may be signed.
+static void leave_frame(void) {
+    caller.pc = ((u64 *)caller.fp)[1] << 16 >> 16;
+    caller.fp = ((u64 *)caller.fp)[0];
+}
+
+static const struct fact *current_function(void) {
+    FOR_FACTS(fact) if (fact->kind == FUNCTION) return fact;
+    return 0;
+}
+
+void throw(u64 entry_fp, u64 exit_fp, u64 exit_pc, uint32_t tag, u64 first_payload, u64 second_payload) {
+    for (const struct fact *function, *callee = 0; (function = current_function()); callee = function) {
+        u64 context = 0;
+        FOR_FACTS(fact) {
+            if (fact->kind == CONTEXT) context = *(u64 *)(caller.fp - fact->place);
+            if (fact->kind == SAVED_CONTEXT) context = caller.registers[fact->which];
+            if (fact->kind != CATCH || (fact->which != -1ull && context + fact->which != tag)) continue;
+            for (int i = 0; i < 64 && callee && callee->which; i++)
+                if (i != PINNED || !header.pins) caller.registers[i] = 0xbad0bad0bad0bad0 + i;
+            caller.pc = fact->handler;
+            resume(caller.fp - fact->place, first_payload, second_payload);
+        }
+        FOR_FACTS(fact)
+            if (fact->kind == SAVE) caller.registers[fact->which] = *(u64 *)(caller.fp - fact->place);
+        leave_frame();
+    }
+    calling = 0;
+    reply.signal = SIGABRT;
+    siglongjmp(escape, 1);
+}
+
+void collect(u64 distance) {
+    for (; current_function(); leave_frame()) FOR_FACTS(fact) {
+        if (fact->kind != ROOT) continue;
+        unsigned __int128 reference = 0;
+        memcpy(&reference, (void *)(caller.fp - fact->place), fact->which);
+        reference += distance;
+        memcpy((void *)(caller.fp - fact->place), &reference, fact->which);
+    }
 }
 
 static void catch_signals(void) {
@@ -172,6 +272,8 @@ int main(void) {
     receive(initial, header.data_bytes);
     memcpy(data, initial, header.data_bytes);
     link_libcalls((void **)code);
+    facts = map(0, header.facts * sizeof *facts);
+    receive(facts, header.facts * sizeof *facts);
     require(!mprotect(code, header.code_bytes, PROT_READ | PROT_EXEC), "make the code executable");
     __builtin___clear_cache(code, code + header.code_bytes);
     catch_signals();

@@ -10,9 +10,8 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use cranelift_codegen::ir::LibCall;
 
-use crate::link::{CODE_ADDRESS, Image};
+use crate::link::{CODE_ADDRESS, Image, supplied};
 use crate::{Arch, DATA_ADDRESS};
 
 const SOURCE: &str = include_str!("runner.c");
@@ -26,6 +25,7 @@ pub(crate) struct Request<'a> {
     pub image: &'a Image,
     pub data: &'a [u8],
     pub timeout: Duration,
+    pub pins_register: bool,
     pub entries: &'a [Entry],
 }
 
@@ -45,6 +45,7 @@ pub(crate) struct Reply {
 pub(crate) enum End {
     Returned { clobbered: u64 },
     Faulted { signal: &'static str, pc: u64, address: u64 },
+    Uncaught,
     TimedOut,
     Died(ExitStatus),
 }
@@ -109,8 +110,8 @@ fn exchange(mut command: Command, request: &Request) -> Result<Vec<Reply>> {
     Ok(replies)
 }
 
-fn encode(Request { image, data, timeout, entries }: &Request) -> Vec<u8> {
-    let libcalls = LibCall::all_libcalls();
+fn encode(Request { image, data, timeout, pins_register, entries }: &Request) -> Vec<u8> {
+    let libcalls = supplied();
     let header = [
         CODE_ADDRESS,
         image.bytes.len() as u64,
@@ -119,15 +120,18 @@ fn encode(Request { image, data, timeout, entries }: &Request) -> Vec<u8> {
         DATA_ADDRESS,
         data.len() as u64,
         timeout.as_micros().clamp(1, u32::MAX.into()) as u64,
+        (*pins_register).into(),
         libcalls.len() as u64,
+        image.facts.len() as u64,
         entries.len() as u64,
     ];
     let mut bytes = header.map(u64::to_le_bytes).concat();
     bytes.extend(&image.bytes);
     bytes.extend(*data);
     for libcall in libcalls {
-        bytes.extend(format!("{:\0<NAME_BYTES$}", libcall.to_string()).bytes());
+        bytes.extend(format!("{:\0<NAME_BYTES$}", libcall).bytes());
     }
+    bytes.extend(image.facts.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
     for Entry { trampoline, callee, values } in *entries {
         bytes.extend([*trampoline, *callee, values.len() as u64].map(u64::to_le_bytes).concat());
         bytes.extend(values);
@@ -145,6 +149,7 @@ fn decode(words: &mut impl Iterator<Item = u64>, entry: &Entry) -> Option<Reply>
         0 => End::Returned { clobbered },
         4 => faulted("SIGILL"),
         5 => faulted("SIGTRAP"),
+        6 => End::Uncaught,
         7 => faulted("SIGBUS"),
         8 => faulted("SIGFPE"),
         11 => faulted("SIGSEGV"),

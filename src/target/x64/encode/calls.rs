@@ -6,7 +6,7 @@ use cranelift_assembler_x64::gpr::enc::{RAX, RBP, RCX, RDI, RSP};
 use cranelift_assembler_x64::{Amode, DeferredTarget};
 
 use super::frame::return_address;
-use super::{Encoder, indexed, offset_from};
+use super::{Encoder, at, indexed, offset_from};
 use crate::emit::Reloc;
 use crate::frame::Frame;
 use crate::ir::{LibCall, Name};
@@ -31,7 +31,7 @@ impl Encoder<'_> {
             Callee::Reg(reg) => put!(self, callq_m(reg.encoding())),
             Callee::ThreadLocal(model, name) => return self.thread_local(*model, name),
         }
-        self.asm.call_site(call.tagged);
+        self.asm.call_site(call.site, call.tagged);
         self.move_stack(-(call.popped as i32));
         if call.patchable {
             self.asm.patchable_since(start);
@@ -49,7 +49,7 @@ impl Encoder<'_> {
             Callee::Reg(reg) => put!(self, jmpq_m(reg.encoding())),
             Callee::ThreadLocal(..) => unreachable!("a lookup is never a tail call"),
         }
-        self.asm.call_site(None);
+        self.asm.call_site(None, None);
     }
 
     /// Leaves the address in `rax`. Linkers know the sequences for ELF and Mach-O, and rewrite them.
@@ -90,6 +90,10 @@ impl Encoder<'_> {
             Special::StackPointer => put!(self, movq_mr(dst, RSP)),
             Special::ReturnAddress => put!(self, movq_rm(dst, return_address())),
             Special::Pinned => put!(self, movq_mr(dst, PINNED.hw_enc() as u8)),
+            Special::Handler(call, handler) => {
+                let label = self.asm.handler(call, handler);
+                put!(self, leaq_rm(dst, at(label)));
+            }
         }
     }
 }

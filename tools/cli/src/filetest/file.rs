@@ -23,9 +23,6 @@ use crate::target::Target;
 /// verifier after each pass.
 pub const CHECKS: [&str; 2] = ["enable_verifier=true", "regalloc_checker=true"];
 
-/// The function through which Cranelift's own tests reach Wasmtime's unwinder.
-const THROW: &str = "%__cranelift_throw";
-
 pub fn test(path: &Path, arguments: &Arguments) -> Tally {
     let mut tally = Tally::default();
     if let Err(error) = test_into(path, arguments, &mut tally) {
@@ -150,11 +147,6 @@ impl Function<'_> {
     fn tests(&self, line: &TargetLine) -> usize {
         usize::from(self.checked) + self.calls(line).count()
     }
-
-    fn throws(&self) -> bool {
-        let mut callees = self.definition.func.dfg.ext_funcs.values();
-        callees.any(|callee| callee.name.display(None).to_string() == THROW)
-    }
 }
 
 struct Tester<'a> {
@@ -234,8 +226,6 @@ impl Tester<'_> {
 
         if let Some(feature) = target.arch.missing_feature(&*target.isa) {
             self.tally.skip(calls.len(), format!("the CPU lacks {feature}"));
-        } else if self.functions.iter().any(Function::throws) {
-            self.tally.skip(calls.len(), format!("{THROW} needs Wasmtime's unwinder"));
         } else if let Some((first, ..)) = expectations.first() {
             let outcomes = program.run(&calls).unwrap_or_else(|error| {
                 self.tally.fail(calls.len(), format!("[{label}] {first}: {error:#}"));

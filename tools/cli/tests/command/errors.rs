@@ -1,6 +1,6 @@
 //! Bad input gets a message with file, line and cause, and no output file.
 
-use crate::{DIVIDE, Folder, Output, STACK_MAP};
+use crate::{CALLS_WINCH, DIVIDE, Folder, Output};
 
 #[track_caller]
 fn refused(clif: impl AsRef<[u8]>, flags: &str, code: i32, message: &str) {
@@ -83,8 +83,8 @@ fn bad_options() {
 
 #[test]
 fn strict_mode_names_the_line() {
-    refused(STACK_MAP, "--strict", 1, "f.clif:5: %mapped: strict mode");
-    Folder::with(STACK_MAP).extfold("compile f.clif").exits(0).says("%mapped fell back");
+    refused(CALLS_WINCH, "--strict", 1, "f.clif:4: %caller: strict mode");
+    Folder::with(CALLS_WINCH).extfold("compile f.clif").exits(0).says("%caller fell back");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `explain`, hints in comments, and the switches on the passes.
 
-use crate::{Folder, Output, STACK_MAP};
+use crate::{CALLS_WINCH, Folder, Output};
 
 /// Loads element `v3` of an array, where `index` defines `v3` from `v1` and the constant `v2`.
 fn indexed(constant: i32, index: &str, extend: &str) -> Folder {
@@ -80,7 +80,7 @@ block0(v0: i32, v1: i32):
 
 #[test]
 fn explains_a_fallback() {
-    on_x86(&Folder::with(STACK_MAP), "explain").exits(0).says("compiled by stock Cranelift");
+    on_x86(&Folder::with(CALLS_WINCH), "explain").exits(0).says("compiled by stock Cranelift");
 }
 
 #[test]

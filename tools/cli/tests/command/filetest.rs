@@ -1,6 +1,6 @@
 //! `test`: each kind of expectation can pass and can fail, and failures stay apart.
 
-use crate::{DIVIDE, Folder, Output, STACK_MAP, TARGETS};
+use crate::{CALLS_WINCH, DIVIDE, Folder, Output, TARGETS};
 
 fn test(kind: &str, body: &str, flags: &str) -> Output {
     Folder::with(format!("test {kind}\n{TARGETS}{body}")).extfold(&format!("test f.clif {flags}"))
@@ -125,8 +125,8 @@ fn skips_and_fallbacks_are_counted_with_their_reasons() {
         .says("1 skipped: s390x is another target")
         .says("1 skipped: --target leaves out x86_64")
         .counts(1, 0, 3);
-    test("compile", STACK_MAP, "").says("\n2 of 2 functions fell back").counts(2, 0, 0);
-    test("compile", STACK_MAP, "--strict").says("strict mode").counts(0, 2, 0);
+    test("compile", CALLS_WINCH, "").says("\n2 of 2 functions fell back").counts(2, 0, 0);
+    test("compile", CALLS_WINCH, "--strict").says("strict mode").counts(0, 2, 0);
 }
 
 #[test]

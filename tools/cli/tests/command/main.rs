@@ -20,11 +20,10 @@ block0(v0: i32, v1: i32):
 ";
 
 /// Falls back for good.
-const STACK_MAP: &str = "function %mapped() {
-    ss0 = explicit_slot 4
-    fn0 = %callee()
+const CALLS_WINCH: &str = "function %caller() {
+    fn0 = %callee() winch
 block0:
-    call fn0(), stack_map=[i32 @ ss0+0]
+    call fn0()
     return
 }
 ";

@@ -32,7 +32,7 @@ impl Generator<'_> {
 
     fn any_statement(&mut self) {
         let may_nest = self.may_nest();
-        match self.rng.u32(..86) {
+        match self.rng.u32(..88) {
             _ if self.nans == Nans::Canonical && self.one_in(3) => {
                 let value = self.float_expression();
                 self.keep(value);
@@ -78,6 +78,8 @@ impl Generator<'_> {
             68 | 69 if may_nest => self.endless_loop(),
             70 | 71 => self.narrow_vectors(),
             72 => self.vector_statement(),
+            78 if may_nest => self.throw_and_catch(),
+            79 => self.collect(),
             73..=77 => {
                 for _ in 0..self.rng.u32(2..=8) {
                     let value = self.instance(IDENTITIES);

@@ -17,6 +17,7 @@ mod frame;
 mod memory;
 mod narrow;
 mod redundancy;
+mod runtime;
 mod shapes;
 mod tangle;
 mod values;
@@ -209,6 +210,12 @@ fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool, na
     }
     if callee.is_some() && g.rng.bool() {
         g.fast_paths();
+    }
+    if !is_main && g.one_in(3) {
+        g.collect();
+    }
+    if !is_main && g.b.func.signature.call_conv.supports_exceptions() && g.rng.bool() {
+        g.maybe_throw();
     }
     let statements = if is_main { g.pick(&[1, 1, 2, 2, 3, 3, 4, 6]) } else { 1 };
     (0..statements).for_each(|_| g.statement());

@@ -5,6 +5,7 @@
 
 mod faults;
 mod nans;
+mod runtime;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -12,13 +13,13 @@ use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2};
 use cranelift_codegen::ir::{
     ArgumentPurpose, AtomicRmwOp, Endianness, FuncRef, Function, GlobalValue, GlobalValueData,
-    Inst, InstructionData, Opcode, StackSlotData, TrapCode, Type, Value,
+    Inst, InstructionData, Opcode, StackSlot, StackSlotData, TrapCode, Type, Value,
 };
 use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::InterpreterState;
 use cranelift_interpreter::state::State;
 use cranelift_interpreter::step::{ControlFlow, CraneliftTrap, step};
-use extfold_harness::{DATA_ADDRESS, Exit, Outcome, catch_panic};
+use extfold_harness::{DATA_ADDRESS, Exit, Outcome, Routine, catch_panic};
 
 use crate::case::{DATA, Hint};
 use nans::is_nan;
@@ -114,6 +115,7 @@ pub fn interpret(
         _ if trace.volatile.iter().any(readonly) => Err("it changes read-only memory".into()),
         Ok(Ok(results)) => Ok(Exit::Returned(results)),
         Ok(Err(Stop::Trap(code))) => Ok(Exit::Trapped(code)),
+        Ok(Err(Stop::Thrown { .. })) => Err("an exception is not caught".into()),
         Ok(Err(Stop::Undefined(why))) => Err(why),
         Err(panic) => Err(format!("the interpreter {panic}")),
     };
@@ -202,8 +204,13 @@ fn updated(op: AtomicRmwOp, ty: Type, old: u128, x: u128) -> u128 {
     }
 }
 
+fn slot_address(frame: u64, slot: StackSlot) -> u64 {
+    STACK_ADDRESS + (frame << 40) + u64::from(slot.as_u32()) * SLOT_SPACING
+}
+
 enum Stop {
     Trap(TrapCode),
+    Thrown { tag: u64, payloads: Vec<DataValue> },
     Undefined(String),
 }
 
@@ -228,6 +235,8 @@ struct Machine<'a> {
     /// The bytes of stack slots that have been written.
     initialized: HashSet<u64>,
     frames: u64,
+    /// What the stack maps of the calls in progress name: each with its call, address and size.
+    roots: Vec<(Inst, u64, u64)>,
     trace: Trace,
 }
 
@@ -358,20 +367,14 @@ impl<'a> Machine<'a> {
                 if op == AtomicStore { Ok(ControlFlow::Continue) } else { one(old) }
             }
             InstructionData::StackAddr { stack_slot, offset, .. } => {
-                let start =
-                    STACK_ADDRESS + (frame << 40) + u64::from(stack_slot.as_u32()) * SLOT_SPACING;
+                let start = slot_address(frame, stack_slot);
                 self.slots.insert(start, &func.sized_stack_slots[stack_slot]);
                 one(start.wrapping_add_signed(offset.into()).into())
             }
             InstructionData::FuncAddr { func_ref, .. } => {
                 one(self.function_index(func, func_ref) as u128)
             }
-            InstructionData::Call { func_ref, .. } => {
-                self.invoke(op, self.function_index(func, func_ref), args)
-            }
-            InstructionData::CallIndirect { .. } => {
-                self.invoke(op, bits(self.get(args[0])) as usize, &args[1..])
-            }
+            _ if op.is_call() => self.invoke(func, frame, inst),
             _ => self.evaluate(func, inst),
         }
     }
@@ -396,19 +399,37 @@ impl<'a> Machine<'a> {
         Ok(old)
     }
 
-    fn invoke(
-        &mut self,
-        op: Opcode,
-        callee: usize,
-        args: &[Value],
-    ) -> Result<ControlFlow<'a>, Stop> {
+    fn invoke(&mut self, func: &Function, frame: u64, inst: Inst) -> Result<ControlFlow<'a>, Stop> {
+        let (data, outer) = (func.dfg.insts[inst], self.roots.len());
+        self.has_called |= self.in_main() && !data.opcode().is_return();
+        for root in func.dfg.user_stack_map_entries(inst).into_iter().flatten() {
+            let address = slot_address(frame, root.slot) + u64::from(root.offset);
+            self.roots.push((inst, address, root.ty.bytes().into()));
+        }
+        let end = self.enter_callee(func, inst);
+        self.roots.truncate(outer);
+        match data.exception_table() {
+            Some(table) => self.land(func, &func.dfg.exception_tables[table], end),
+            None if data.opcode().is_return() => Ok(ControlFlow::Return(end?.into())),
+            None => Ok(ControlFlow::Assign(end?.into())),
+        }
+    }
+
+    fn enter_callee(&mut self, func: &Function, call: Inst) -> Result<Vec<DataValue>, Stop> {
+        let mut args = self.state.current_frame().get_all(func.dfg.inst_args(call));
+        let callee = match func.dfg.insts[call] {
+            InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
+                match Routine::named(&func.dfg.ext_funcs[func_ref].name.display(None).to_string()) {
+                    Some(routine) => return self.routine(routine, args),
+                    None => self.function_index(func, func_ref),
+                }
+            }
+            _ => bits(&args.remove(0)) as usize,
+        };
         if callee == 0 || callee >= self.functions.len() {
             return undefined("it calls a wild address");
         }
-        self.has_called |= self.in_main() && !op.is_return();
-        let results = self.call(callee, self.state.current_frame().get_all(args))?;
-        let flow = if op.is_return() { ControlFlow::Return } else { ControlFlow::Assign };
-        Ok(flow(results.into()))
+        self.call(callee, args)
     }
 
     fn evaluate(&mut self, func: &'a Function, inst: Inst) -> Result<ControlFlow<'a>, Stop> {

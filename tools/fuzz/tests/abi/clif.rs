@@ -4,7 +4,7 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
     AbiParam, ArgumentExtension, Function, InstBuilder, MemFlagsData, Signature, StackSlotData,
-    StackSlotKind, UserStackMapEntry, Value,
+    StackSlotKind, Value,
 };
 use cranelift_codegen::isa::CallConv;
 use extfold_harness::DATA_ADDRESS;
@@ -77,17 +77,15 @@ pub fn callee(test: &Test, reads_whole: bool) -> Function {
     })
 }
 
-/// The function without its slot's alignment, and with a call that has a stack map, which makes it
-/// fall back.
+/// The function without its slot's alignment, and with a call under `winch`, which makes it fall
+/// back.
 pub fn falling_back(mut func: Function) -> Function {
     func.sized_stack_slots.values_mut().for_each(|slot| slot.align_shift = 3);
-    let slot = func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
-    let signature = func.import_signature(Signature::new(CallConv::SystemV));
+    let signature = func.import_signature(Signature::new(CallConv::Winch));
     let entry = func.layout.entry_block().unwrap();
     let mut at = FuncCursor::new(&mut func).at_first_insertion_point(entry);
     let callee = at.ins().iconst(I64, 0);
-    let call = at.ins().call_indirect(signature, callee, &[]);
-    func.dfg.append_user_stack_map_entry(call, UserStackMapEntry { ty: I64, slot, offset: 0 });
+    at.ins().call_indirect(signature, callee, &[]);
     func
 }
 
