@@ -56,7 +56,7 @@ pub(super) fn has_separate_constants(_code: &CompiledCode) -> bool {
 /// Code is made with its source locations as `TargetIsa::compile_function` gives them: relative,
 /// where its type can hold such. This makes them absolute, and may be done only once.
 pub(super) fn rebase(_code: &mut CompiledCode, _func: &ir::Function) {
-    since!(137, _code.buffer.apply_base_srcloc(_func.params.base_srcloc()), ())
+    since!(137, _code.buffer.apply_base_srcloc(_func.params.base_srcloc()), {})
 }
 
 /// Stock's backend alone, for a function whose dominators and loops are known. The code is yet to
