@@ -51,8 +51,9 @@ impl Options {
         self
     }
 
-    /// Commits every promotion that is legal, whether or not it pays, and gives short functions to
-    /// the [`Scan`](crate::Pass::Scan) allocator too. For testing.
+    /// Commits every promotion that is legal, whether or not it pays, gives short functions to the
+    /// [`Scan`](crate::Pass::Scan) allocator too, and makes that follow only a few values from block
+    /// to block. For testing.
     #[must_use]
     pub fn stress(mut self, stress: bool) -> Self {
         self.stress = stress;

@@ -52,7 +52,8 @@ pub(crate) fn allocate<T: Target>(
             || code.blocks[0].is_bare);
     let scanned = scans.then(|| {
         let is_bare = |block: Block| code.blocks[block.index()].is_bare;
-        scan::allocate(&problem, &registers, &estimate_frequencies(&code.blocks), is_bare)
+        let room = if settings.stress { scan::Room::TIGHT } else { scan::Room::AMPLE };
+        scan::allocate(&problem, &registers, &estimate_frequencies(&code.blocks), room, is_bare)
     });
     let output = match &scanned {
         Some(Some(output)) => output,

@@ -2,6 +2,10 @@
 //!
 //! Distance is counted in instructions, and grows by a leap across a call, out of a loop or into
 //! rarely run code. Which variables are alive is exact. The distances only steer.
+//!
+//! Many variables alive across many blocks would take quadratic time. Past a bound, a variable is
+//! *exiled* instead: it is stored where it is defined, keeps its slot throughout the function, and
+//! so may be left out of any live set.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -23,10 +27,23 @@ const RARE: f32 = 1.0 / 256.0;
 /// What the bytes of an instruction count for, against 1 for running it once in each call.
 const SIZE_WEIGHT: f32 = 0.1;
 
-/// Bounds on all live sets together, and on the instructions and variables that are looked at to
-/// find them. Each is for one unit of the problem's size.
-const MAX_LIVE: usize = 48;
+/// The most instructions and variables that are looked at, for one unit of the problem's size.
 const MAX_WORK: usize = 512;
+
+/// When variables are exiled.
+#[derive(Clone, Copy)]
+pub(in crate::regalloc) struct Room {
+    /// How large all live sets together may grow, for one unit of the problem's size.
+    in_all: usize,
+    /// How many variables a block keeps from then on, besides its parameters.
+    in_block: usize,
+}
+
+impl Room {
+    pub const AMPLE: Self = Self { in_all: 48, in_block: 32 };
+    /// Makes small functions exile variables too, for testing.
+    pub const TIGHT: Self = Self { in_all: 1, in_block: 2 };
+}
 
 /// A variable, and the distance to its next use.
 pub(super) type Alive = (Var, u32);
@@ -59,6 +76,12 @@ impl BlockFacts {
     pub fn live_in(&self) -> impl Iterator<Item = Alive> {
         self.live_in.iter().copied().filter(|&(_, distance)| distance != NEVER)
     }
+
+    fn sorted(&self) -> Vec<Var> {
+        let mut vars = Vec::from_iter(self.live_in().map(|(var, _)| var));
+        vars.sort_unstable();
+        vars
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -69,8 +92,11 @@ pub(super) struct VarFacts {
     pub becomes: Var,
     /// How often it is alive across a call.
     pub crossings: f32,
-    /// The block of the instruction that defines it, once that has been seen.
+    /// The block of the instruction that defines it, once that has been seen, or whose parameter
+    /// it is.
     defined_in: Block,
+    is_param: bool,
+    pub is_exiled: bool,
 }
 
 impl VarFacts {
@@ -87,6 +113,8 @@ pub(super) struct Liveness {
     registers: [u32; 2],
     /// For each class and count, how often a call is made with exactly so many variables alive.
     pub crowds: [[f32; 32]; 2],
+    /// The most variables that a block keeps, once there is no room for all.
+    pub most_kept: Option<usize>,
 }
 
 /// The variables alive at one point of a walk backwards.
@@ -99,6 +127,8 @@ struct Live {
     count: [u32; 2],
     has_floats: bool,
     work: usize,
+    /// The blocks that must be looked at again.
+    affected: Vec<Block>,
 }
 
 #[inline]
@@ -113,19 +143,33 @@ pub(super) fn length(func: &Problem, block: Block) -> u32 {
 }
 
 impl Liveness {
-    pub fn new(func: &Problem, frequencies: &[f32], registers: &Registers) -> Option<Self> {
+    pub fn new(
+        func: &Problem,
+        frequencies: &[f32],
+        registers: &Registers,
+        room: Room,
+    ) -> Option<Self> {
         let fresh = |becomes| VarFacts {
             wanted_in: None,
             becomes,
             crossings: 0.0,
             defined_in: Block::invalid(),
+            is_param: false,
+            is_exiled: false,
         };
         let mut this = Self {
             blocks: find_loops(func),
             vars: (0..func.num_vregs() as Var).map(fresh).collect(),
             registers: CLASSES.map(|class| (registers.all & class).count_ones()),
             crowds: [[0.0; 32]; 2],
+            most_kept: None,
         };
+        for block in (0..func.num_blocks()).map(Block::new) {
+            for param in func.block_params(block) {
+                let facts = &mut this.vars[param.vreg()];
+                (facts.defined_in, facts.is_param) = (block, true);
+            }
+        }
         let mut live = Live {
             next: vec![NEVER; func.num_vregs()].into(),
             listed: vec![(0, 0); func.num_vregs() + 1].into(),
@@ -133,33 +177,41 @@ impl Liveness {
             count: [0; 2],
             has_floats: func.classes.contains(&RegClass::Float),
             work: 0,
+            affected: Vec::new(),
         };
         // Each round goes backwards. The first takes every block, and the others the stale ones.
         let mut first_round = (0..func.num_blocks()).rev().map(|index| (Reverse(0), index));
         let (mut is_stale, mut stale) = (vec![true; func.num_blocks()], BinaryHeap::new());
-        let (mut room, mut has_cycled) = (MAX_LIVE * func.size(), false);
+        let (mut total, mut has_cycled) = (0, false);
         while let Some((Reverse(round), index)) = first_round.next().or_else(|| stale.pop()) {
             let (block, before) = (Block::new(index), this.blocks[index].summary);
             (is_stale[index], has_cycled) = (false, round > 0);
+            // Once variables leave, a set may change and yet keep its size.
+            let old = this.most_kept.map(|_| this.blocks[index].sorted());
             this.start_at_end(func, frequencies, block, &mut live);
             if round == 0 || !this.revisit(block, &mut live) {
                 this.visit(func, frequencies, block, &mut live);
             }
             let after = this.blocks[index].summary;
-            if after != before {
-                live.work += func.block_preds(block).len();
-                for pred in func.block_preds(block).iter().map(|pred| pred.index()) {
-                    if !std::mem::replace(&mut is_stale[pred], true) {
-                        stale.push((Reverse(round + u32::from(pred >= index)), pred));
-                    }
+            if after != before || old.is_some_and(|old| old != this.blocks[index].sorted()) {
+                live.affected.extend_from_slice(func.block_preds(block));
+            }
+            live.work += live.affected.len();
+            for other in live.affected.drain(..).map(|block| block.index()) {
+                if !std::mem::replace(&mut is_stale[other], true) {
+                    stale.push((Reverse(round + u32::from(other >= index)), other));
                 }
             }
-            room = (room + before.0 as usize).checked_sub(after.0 as usize)?;
+            total = total + after.0 as usize - before.0 as usize;
+            if total > room.in_all * func.size() {
+                this.most_kept = Some(room.in_block);
+            }
             if live.work > MAX_WORK * func.size() {
                 return None;
             }
         }
-        if has_cycled {
+        // That reads blocks again, and no variable may be exiled once its definition is settled.
+        if has_cycled && this.most_kept.is_none() {
             this.recount_crossings(func, frequencies, &mut live);
         }
         this.pass_wishes_back(func);
@@ -285,7 +337,7 @@ impl Liveness {
         }
         let facts = &mut self.blocks[block.index()];
         (facts.pressure, facts.at_end) = (pressure, at_end);
-        facts.take_live_in(live);
+        self.take_live_in(block, live);
     }
 
     /// Adds what has since been found to live through the block, without reading its instructions.
@@ -300,14 +352,67 @@ impl Liveness {
         }
         (facts.pressure, facts.at_end) = (most, live.count);
         for &(var, _) in &live.listed[..live.len] {
-            if self.vars[var as usize].defined_in == block {
+            let facts = &self.vars[var as usize];
+            if facts.defined_in == block && !facts.is_param {
                 live.next[var as usize] = NEVER;
             }
         }
         facts.live_in().for_each(|(var, distance)| _ = live.list(var, distance));
-        facts.take_live_in(live);
+        self.take_live_in(block, live);
         true
     }
+
+    /// Empties `live`, which is as at the start of the block.
+    fn take_live_in(&mut self, block: Block, live: &mut Live) {
+        let facts = &mut self.blocks[block.index()];
+        let (mut params, mut others, mut near) = (0, 0, 0);
+        facts.live_in.truncate(facts.num_params as usize);
+        for (var, distance) in &mut facts.live_in {
+            *distance = std::mem::replace(&mut live.next[*var as usize], NEVER);
+            if self.vars[*var as usize].is_exiled {
+                *distance = FURTHEST.min(*distance);
+            }
+            params += u32::from(*distance != NEVER);
+            near += u32::from(*distance < ELSEWHERE);
+        }
+        let listed = &mut live.listed[..std::mem::take(&mut live.len)];
+        for at in 0..listed.len() {
+            let var = listed[at].0;
+            let distance = std::mem::replace(&mut live.next[var as usize], NEVER);
+            listed[others] = (var, distance);
+            others += usize::from(distance != NEVER);
+        }
+        if let Some(most) = self.most_kept {
+            others = exile(&mut listed[..others], most, &mut self.vars, &mut live.affected);
+        }
+        let others = &listed[..others];
+        if facts.live_in.capacity() < facts.live_in.len() + others.len() {
+            facts.live_in.grow(facts.live_in.len() + others.len());
+        }
+        facts.live_in.extend_from_slice(others);
+        near += others.iter().filter(|&&(_, distance)| distance < ELSEWHERE).count() as u32;
+        facts.summary = (params + others.len() as u32, near);
+    }
+}
+
+/// Exiles all but the `most` nearest. Returns how many remain, which then come first.
+#[cold]
+fn exile(
+    alive: &mut [Alive],
+    most: usize,
+    vars: &mut [VarFacts],
+    affected: &mut Vec<Block>,
+) -> usize {
+    alive.sort_by_key(|&(var, distance)| (vars[var as usize].is_exiled, distance));
+    let kept = alive.partition_point(|&(var, _)| !vars[var as usize].is_exiled).min(most);
+    for &(var, _) in &alive[kept..] {
+        let facts = &mut vars[var as usize];
+        // The block of a parameter may not have heard yet that it is used.
+        if !std::mem::replace(&mut facts.is_exiled, true) && facts.is_param {
+            affected.push(facts.defined_in);
+        }
+    }
+    kept
 }
 
 /// The facts of each block, with nothing alive.
@@ -330,32 +435,6 @@ fn find_loops(func: &Problem) -> Vec<BlockFacts> {
         facts
     };
     (0..func.num_blocks() as u32).map(facts).collect()
-}
-
-impl BlockFacts {
-    /// Empties `live`, which is as at the start of the block.
-    fn take_live_in(&mut self, live: &mut Live) {
-        let (mut params, mut others, mut near) = (0, 0, 0);
-        self.live_in.truncate(self.num_params as usize);
-        for (var, distance) in &mut self.live_in {
-            *distance = std::mem::replace(&mut live.next[*var as usize], NEVER);
-            params += u32::from(*distance != NEVER);
-            near += u32::from(*distance < ELSEWHERE);
-        }
-        let listed = &mut live.listed[..std::mem::take(&mut live.len)];
-        for at in 0..listed.len() {
-            let var = listed[at].0;
-            let distance = std::mem::replace(&mut live.next[var as usize], NEVER);
-            listed[others] = (var, distance);
-            others += usize::from(distance != NEVER);
-            near += u32::from(distance < ELSEWHERE);
-        }
-        if self.live_in.capacity() < self.live_in.len() + others {
-            self.live_in.grow(self.live_in.len() + others);
-        }
-        self.live_in.extend_from_slice(&listed[..others]);
-        self.summary = (params + others as u32, near);
-    }
 }
 
 impl Live {

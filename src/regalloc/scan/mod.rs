@@ -20,6 +20,7 @@ use regalloc2::{Allocation, Block, Function, MachineEnv, Output, ProgPoint};
 
 use super::problem::{Mention, Problem, ProblemInst, Var};
 use liveness::Liveness;
+pub(super) use liveness::Room;
 use moves::{Edits, Location};
 use state::{Finder, Registers, Snapshots, State};
 use webs::Webs;
@@ -30,10 +31,11 @@ pub(super) fn allocate(
     func: &Problem,
     env: &MachineEnv,
     frequencies: &[f32],
+    room: Room,
     is_bare: impl Fn(Block) -> bool,
 ) -> Option<Output> {
     let registers = Registers::new(env);
-    let live = Liveness::new(func, frequencies, &registers)?;
+    let live = Liveness::new(func, frequencies, &registers, room)?;
     let mut output = Output {
         allocs: vec![Allocation::none(); func.mentions.len()],
         inst_alloc_offsets: func.insts.iter().map(|inst| inst.mentions.start).collect(),

@@ -100,8 +100,14 @@ impl Edits {
 
 impl Scan<'_> {
     /// Notes where the variable could be stored once and for all. A bare block is no place for that.
+    /// An exile is stored there in any case.
     #[inline]
     pub(super) fn define(&mut self, var: Var, point: ProgPoint, place: Place) {
+        if self.live.vars[var as usize].is_exiled {
+            self.edits.push(point, Location::reg(place), Location::slot(var));
+            self.state.clean |= 1 << place;
+            return;
+        }
         let frequency = if self.is_bare { f32::INFINITY } else { self.frequency };
         self.edits.origins[var as usize] =
             Origin { point, place: place as u8, frequency, stores: 0.0 };

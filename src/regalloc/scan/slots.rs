@@ -84,8 +84,13 @@ fn place_stores(webs: &Webs, Edits { list, origins }: Edits) -> Vec<Edit> {
 }
 
 /// A slot is in use from its first access to its last, and across each block that a variable of
-/// its web is alive into, from the jumps that lead there on.
+/// its web is alive into, from the jumps that lead there on. An exile's is always in use.
 fn extend_lives(func: &Problem, live: &Liveness, tenant_of: &[u32], tenants: &mut [Tenant]) {
+    for (_, &tenant) in live.vars.iter().zip(tenant_of).filter(|(facts, _)| facts.is_exiled) {
+        if let Some(tenant) = tenants.get_mut(tenant as usize) {
+            tenant.life = (0, u32::MAX);
+        }
+    }
     for (index, facts) in live.blocks.iter().enumerate() {
         let block = Block::new(index);
         let first = func.block_insns(block).first().raw_u32();

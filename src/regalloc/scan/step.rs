@@ -47,6 +47,10 @@ impl Scan<'_> {
             }
         }
         live.blocks[block.index()].live_in().for_each(|(var, _)| distances[var as usize] = NEVER);
+        if live.most_kept.is_some() {
+            live.live_out(func, self.frequencies, block, |var, _| distances[var as usize] = NEVER);
+            func.mentions_in(block).iter().for_each(|it| distances[it.var as usize] = NEVER);
+        }
     }
 
     /// The lists have an entry for each mention of the function. `None` if some instruction wants
@@ -113,6 +117,8 @@ impl Scan<'_> {
         self.touched |= 1 << place;
         if next_use != NEVER {
             self.occupy(place, var, false, next_use);
+        }
+        if next_use != NEVER || self.live.vars[var as usize].is_exiled {
             self.define(var, self.point.next(), place);
         }
     }

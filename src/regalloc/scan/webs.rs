@@ -28,6 +28,10 @@ impl Webs {
                 );
             }
         }
+        if live.most_kept.is_some() {
+            let is_exiled = |var: Var| live.vars[var as usize].is_exiled;
+            pairs.retain(|&(_, param, arg)| !is_exiled(param) && !is_exiled(arg));
+        }
         if pairs.is_empty() {
             return webs;
         }

@@ -47,6 +47,7 @@ fn a_hundred_thousand_blocks() {
 #[test]
 fn loops_nested_a_thousand_deep() {
     runs_right(Shape::NESTED_LOOPS, 1000, &[0, 1, 99]);
+    runs_right(Shape::NESTED_WHILES, 1000, &[0, 99]);
 }
 
 #[test]
@@ -85,6 +86,14 @@ fn long_runs_of_what_the_passes_rewrite() {
     runs_right(Shape::LOOPS, 2000, &[7]);
     runs_right(Shape::LIVE_CALLS, 2000, &[0]);
     runs_right(Shape::PARAMETERS, 600, &[7]);
+    runs_right(Shape::ROTATED, 600, &[7]);
+    runs_right(Shape::TRAP_CHECKS, 2000, &[0, 0x1ff]);
+}
+
+/// They are too many for the scan to follow, so it leaves most of them in their slots.
+#[test]
+fn five_hundred_values_alive_across_five_thousand_blocks() {
+    runs_right(Shape::LIVE_ACROSS, 5000, &[0, 0x1234_5678]);
 }
 
 /// The loops' first addresses repeat, far apart. To share them would take a spill slot for each.
