@@ -67,6 +67,11 @@ passes! {
         Simplify = "simplify" => opt::simplify(ed),
         /// Moves bitcasts and repeated expressions across block parameters.
         Params = "params" => opt::move_across_params(ed),
+        /// Turns divisions by constants into products, and tests of their remainders into tests of
+        /// divisibility.
+        Divide = "divide" => opt::expand_divisions(ed),
+        /// Turns sums of limbs that are made in 128 bits into sums with a carry.
+        Carries = "carries" => opt::chain_carries(ed),
         /// Runs the integer, float and load combines, which need use counts or facts.
         Combine = "combine" => opt::combine(ed),
         /// Rebuilds addresses, moving extends through arithmetic that cannot wrap.
@@ -83,6 +88,8 @@ passes! {
         Widen = "widen" => opt::widen(ed),
         /// Lets the passes up to here use the front end's hints, and then folds what those held back.
         Hints = "hints" => opt::expire_hints(ed),
+        /// Joins comparisons of one value with constants into a test of a range or of a bit.
+        Sets = "sets" => opt::join_comparisons(ed),
         /// Merges neighbouring loads, and neighbouring stores.
         Merge = "merge" => opt::merge(ed),
         /// Removes dead instructions and block parameters.

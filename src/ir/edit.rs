@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::function::{Entry, Standing};
 use super::node::visit_operands;
-use super::types::{F128, INVALID};
+use super::types::{F128, I128, INVALID};
 use super::{
     Block, Bytes, Constant, Entity, Extension, Function, Inst, List, Marks, Node, Opcode, Origin,
     Type, Value,
@@ -32,7 +32,8 @@ impl Function {
         let op = node.opcode(ty);
         let results = u8::from(ty != INVALID);
         let faults = op == Opcode::Load && node.access().is_some_and(|it| !it.flags.notrap());
-        let has_effect = op.has_effect() || faults;
+        let has_effect = op.has_effect() && !self.is_safe_division(node) || faults;
+        self.has_i128 |= ty == I128;
         self.has_vectors |= ty.is_vector() || ty == F128;
         self.entries.push(Entry { node, uses: 0, ty, marks: Marks::default() });
         let (block, previous, next, rank, is_live) = (self.entry_block(), None, None, 0, false);
@@ -48,6 +49,12 @@ impl Function {
             results,
         });
         Value::new(self.entries.len() - 1)
+    }
+
+    /// Whether the node divides by a constant with which it cannot trap.
+    #[inline]
+    fn is_safe_division(&self, node: Node) -> bool {
+        matches!(node, Node::Binary { y, .. } if self.constant(y).is_some_and(|d| d != 0 && d != -1))
     }
 
     pub(super) fn define_in(&mut self, value: Value, block: Block) {

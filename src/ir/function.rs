@@ -46,6 +46,7 @@ pub(crate) struct Function {
     /// How many instructions have each opcode.
     pub(super) counts: Counts,
     pub(super) has_vectors: bool,
+    pub(super) has_i128: bool,
     /// Whether some operand may be an alias.
     pub(super) has_aliases: bool,
 }
@@ -193,7 +194,8 @@ impl Function {
         self.pool.clear();
         self.pooled.clear();
         (self.stack_limit, self.labels, self.counts) = Default::default();
-        (self.has_vectors, self.has_aliases, self.has_tagged_calls) = Default::default();
+        (self.has_vectors, self.has_i128, self.has_aliases, self.has_tagged_calls) =
+            Default::default();
     }
 
     pub fn num_values(&self) -> usize {
@@ -338,7 +340,7 @@ impl Function {
     pub fn is_pure(&self, inst: Inst) -> bool {
         match self.standing(inst).op {
             Opcode::Load => self.node(inst).access().is_some_and(|access| access.flags.is_pure()),
-            op => op.is_pure(),
+            op => op.is_pure() || op.can_trap() && !self.has_effect(inst),
         }
     }
 
@@ -496,6 +498,11 @@ impl Function {
         }
         found.truncate(kept);
         found
+    }
+
+    /// Whether any value has been an i128.
+    pub fn has_i128(&self) -> bool {
+        self.has_i128
     }
 
     /// Whether any value has had a type that may fill a vector register.

@@ -11,7 +11,7 @@ use super::{Abilities, Costs, Numbering, combine, explain};
 use crate::analysis::Flow;
 use crate::analysis::facts::{Demand, Facts, Place, Query, Speculation, Trust};
 use crate::ir::{Block, Extension, Function, Inst, Marks, Node, Opcode, Type, Value};
-use crate::settings::Settings;
+use crate::settings::{OptLevel, Settings};
 
 /// How many loops an invariant is lifted out of at most.
 const MAX_HOIST: usize = 4;
@@ -37,6 +37,8 @@ pub(crate) struct Editor<'a> {
     pub(super) subject: Option<Value>,
     /// Whether any instruction has been given a hint.
     pub(super) has_hints: bool,
+    /// Whether divisions by constants are left whole, for a pass that has facts and use counts.
+    pub(super) delays_division: bool,
     facts: Facts,
     numbering: &'a mut Numbering,
     fold_depth: u8,
@@ -79,6 +81,7 @@ impl<'a> Editor<'a> {
             demand: None,
             subject: None,
             has_hints: false,
+            delays_division: settings.opt_level != OptLevel::None,
             facts: Facts::default(),
             numbering,
             fold_depth: 0,

@@ -3,6 +3,7 @@
 
 mod address;
 mod branches;
+mod carries;
 mod checks;
 mod combine;
 mod costs;
@@ -21,8 +22,9 @@ mod tidy;
 
 pub(crate) use address::promote;
 pub(crate) use branches::simplify_branches;
+pub(crate) use carries::chain_carries;
 pub(crate) use checks::prove_checks;
-pub(crate) use combine::{combine, settle, trim};
+pub(crate) use combine::{combine, expand_divisions, join_comparisons, settle, trim};
 pub(crate) use costs::{Abilities, Costs};
 pub(crate) use editor::Editor;
 pub(crate) use explain::explain;

@@ -21,6 +21,10 @@ pub(crate) trait Known {
         self.ask(|query| (query.fact(value).possible_ones() & mask as u64 == 0).then_some(()))
     }
 
+    fn has_ones(&mut self, value: Value, mask: i64) -> Option<()> {
+        self.ask(|query| (!query.fact(value).ones & mask as u64 == 0).then_some(()))
+    }
+
     fn disjoint(&mut self, x: Value, y: Value) -> Option<()> {
         let mask = self.ask(|query| Some(query.fact(y).possible_ones()))?;
         self.is_clear(x, mask as i64)

@@ -11,7 +11,7 @@ mod vectors;
 
 use super::Editor;
 use crate::analysis::facts::{Demand, Known, NoWrap, Place, Query};
-use crate::ir::types::INVALID;
+use crate::ir::types::{I8, INVALID};
 use crate::ir::{
     Entity, Function, Inst, Marks, Node, Opcode, Prelude, Value, include_rules, is_word,
 };
@@ -123,6 +123,48 @@ fn is_arithmetic(op: Opcode) -> bool {
     matches!(op, Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Ceil | Floor | Trunc | Nearest)
 }
 
+/// Rewrites the divisions by constants, which folding has left whole so far.
+pub(crate) fn expand_divisions(ed: &mut Editor) {
+    use Opcode::{Brif, Icmp, Sdiv, Select, Srem, Trapnz, Trapz, Udiv, Urem};
+    let divisions = ed.find(&[Udiv, Sdiv, Urem, Srem]);
+    let has_remainders = ed.count(&[Urem, Srem]) > 0;
+    let tests: &[_] = if has_remainders { &[Icmp, Brif, Select, Trapz, Trapnz] } else { &[] };
+    for test in ed.find(tests) {
+        if ed.opcode(test) == Icmp {
+            rewrite(ed, test, rules::constructor_test_of_remainder);
+        } else if ed.is_live(test)
+            && let condition = ed.args(test)[0]
+            && let Some(new) = apply(ed, test, condition, rules::constructor_remainder_as_condition)
+        {
+            set_operand(ed, test, 0, new);
+        }
+    }
+    ed.delays_division = false;
+    // A whole division tells more of its result than its expansion does, so users go first.
+    for &division in divisions.iter().rev() {
+        rewrite(ed, division, rules::constructor_short_division);
+    }
+    for division in divisions {
+        if ed.is_live(division) {
+            ed.resolve_operands(division);
+            ed.revisit(division);
+        }
+    }
+}
+
+/// Joins comparisons of one value. It comes after the passes that learn from each of them.
+pub(crate) fn join_comparisons(ed: &mut Editor) {
+    let mut joints = ed.find(&[Opcode::Band, Opcode::Bor]);
+    joints.retain(|&joint| ed.ty(joint) == I8);
+    for &joint in &joints {
+        rewrite(ed, joint, rules::constructor_as_range);
+    }
+    // The largest set of a tree is at its root.
+    for &joint in joints.iter().rev() {
+        rewrite(ed, joint, rules::constructor_as_bit_test);
+    }
+}
+
 /// Chooses between the two extends where they agree. It comes after promotion, which may move a
 /// `sextend` on the word of a branch where it must leave a `uextend` alone.
 pub(crate) fn settle(ed: &mut Editor) {
@@ -134,11 +176,11 @@ pub(crate) fn settle(ed: &mut Editor) {
 
 /// Drops the work on bits that nobody reads, and marks the extends that add only such bits.
 pub(crate) fn trim(ed: &mut Editor) {
-    use Opcode::{Band, Bor, Bxor, Isub, Load, Sextend, Uextend};
+    use Opcode::{Band, Bor, Bxor, Isub, Load, Sextend, Sshr, Uextend};
     if ed.demand.is_none() {
         ed.demand = Some(Demand::new(ed, &ed.flow, false));
     }
-    let mut insts = ed.find(&[Band, Bor, Bxor, Isub, Load, Uextend, Sextend]);
+    let mut insts = ed.find(&[Band, Bor, Bxor, Isub, Sshr, Load, Uextend, Sextend]);
     insts.retain(|&inst| {
         let is_extend = ed.is_live(inst) && matches!(ed.opcode(inst), Uextend | Sextend);
         if !is_extend {

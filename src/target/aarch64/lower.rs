@@ -160,8 +160,8 @@ impl C<'_> {
 
     fn result_of(&self, test: Test) -> Reg {
         match test.setup {
-            Some(I::Alu { dst, .. }) => dst,
-            _ => unreachable!("the test comes from `flags_and_result`"),
+            Some(I::Alu { dst, .. } | I::Wide(super::wide::Wide::WithCarry { dst, .. })) => dst,
+            _ => unreachable!("the test comes from `flags_and_result` or `flags_with_carry`"),
         }
     }
 

@@ -66,6 +66,7 @@ impl Target for AArch64 {
         overwrites_operands: false,
         pairs_accesses: true,
         selects_floats: true,
+        chains_comparisons: true,
         branches_on_zero: true,
     };
 
@@ -120,6 +121,7 @@ impl Target for AArch64 {
 
     fn refine(&self, code: &mut Code<Self>) {
         chains::chain_comparisons(code);
+        flags::keep_carries(code);
         flags::branch_on_flags(code);
         pairs::pair_accesses(code);
         steps::step_after_accesses(code);

@@ -62,10 +62,25 @@ impl Emitter<'_> {
     }
 }
 
+/// Sets the flag so that `adcs` adds one more, or `sbcs` takes one more, if the register is not zero.
+pub(super) fn set_carry(op: AluOp, carry: Reg) -> Inst {
+    match op {
+        AluOp::Add => Inst::compare(AluOp::Sub, Size::S32, carry, Operand::Immediate(1)),
+        _ => Inst::compare(AluOp::Sub, Size::S32, ZR, Operand::plain(carry)),
+    }
+}
+
 impl Lowering<'_, AArch64> {
     pub(super) fn with_carry(&mut self, &op: &AluOp, carry: Test, a: Reg, b: Reg) -> Reg {
         self.commit(carry);
         self.emit_to(Int, |dst| Inst::Wide(Wide::WithCarry { op, dst, a, b }))
+    }
+
+    pub(super) fn flags_with_carry(&mut self, &op: &AluOp, a: Reg, b: Reg, carry: Reg) -> Test {
+        self.emit(set_carry(op, carry));
+        let dst = self.temp(Int);
+        let carries = if op == AluOp::Add { Cc::Hs } else { Cc::Lo };
+        Test::after(Inst::Wide(Wide::WithCarry { op, dst, a, b }), Cond::Flags(carries))
     }
 
     pub(super) fn same_flags(&self, &cc: &Cc) -> Test {

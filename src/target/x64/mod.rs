@@ -2,6 +2,7 @@
 
 mod abi;
 mod atomic;
+mod carries;
 mod cond;
 mod encode;
 mod flags;
@@ -88,6 +89,7 @@ impl Target for X64 {
         overwrites_operands: true,
         pairs_accesses: false,
         selects_floats: false,
+        chains_comparisons: false,
         branches_on_zero: false,
     };
 
@@ -164,6 +166,7 @@ impl Target for X64 {
 
     fn refine(&self, code: &mut Code<Self>) {
         flags::drop_zero_tests(code);
+        carries::keep_carries(code);
         overwrite::choose_operands(code);
     }
 

@@ -12,6 +12,9 @@ use super::Generator;
 impl Generator<'_> {
     /// A few operations on i128, each of which may read the results before it.
     pub(super) fn wide(&mut self) {
+        if self.one_in(4) {
+            return self.limbs();
+        }
         let mut pool = Vec::new();
         self.depth += 2;
         for _ in 0..self.pick(&[1, 2, 3, 5, 12]) {
@@ -25,6 +28,65 @@ impl Generator<'_> {
             }
         }
         self.depth -= 2;
+    }
+
+    /// A sum or difference of several limbs, with each carry passed on in any way, right or not.
+    fn limbs(&mut self) {
+        use Opcode::*;
+        self.depth += 3;
+        let usual = self.pick(&[Iadd, Isub]);
+        let mut carry = None;
+        for left in (0..self.rng.u32(2..5)).rev() {
+            let op = if self.one_in(8) { self.pick(&[Iadd, Isub]) } else { usual };
+            let [x, y] = [(); 2].map(|()| match self.rng.bool() {
+                true => self.fresh(I64, vec![0, 1, -1, -1]),
+                false => self.operand(I64),
+            });
+            let ty = if left == 0 && self.rng.bool() { I64 } else { I128 };
+            if ty == I128 && self.one_in(4) {
+                let checked = if op == Iadd { UaddOverflow } else { UsubOverflow };
+                let (mut sum, mut flags) = (x, None);
+                for operand in [y].into_iter().chain(carry) {
+                    let (inst, dfg) = self.b.ins().Binary(checked, I64, sum, operand);
+                    let &[result, flag] = dfg.inst_results(inst) else { unreachable!() };
+                    sum = result;
+                    flags = Some(flags.map_or(flag, |first| self.b.ins().bor(first, flag)));
+                }
+                self.keep(sum);
+                carry = flags.map(|flags| self.b.ins().uextend(I64, flags));
+                continue;
+            }
+            let mut terms = Vec::from_iter([y].into_iter().chain(carry));
+            self.rng.shuffle(&mut terms);
+            let mut sum = self.resize(x, ty, false);
+            for term in terms {
+                let is_signed = self.one_in(12);
+                let term = self.resize(term, ty, is_signed);
+                sum = self.binary(op, sum, term);
+            }
+            if ty == I64 {
+                self.keep(sum);
+                carry = None;
+                continue;
+            }
+            let (low, high) = if self.rng.bool() {
+                self.b.ins().isplit(sum)
+            } else {
+                let (shift, count) = (self.pick(&[Ushr, Sshr]), self.constant(I64, 64));
+                let high = self.binary(shift, sum, count);
+                (self.b.ins().ireduce(I64, sum), self.b.ins().ireduce(I64, high))
+            };
+            self.keep(low);
+            let (op, number) = self.pick(&[(Band, 1), (Ushr, 63), (Isub, 0), (Bor, 0)]);
+            let number = self.constant(I64, number);
+            carry = Some(match op {
+                _ if usual == Iadd && !self.one_in(6) => high,
+                Isub => self.binary(op, number, high),
+                _ => self.binary(op, high, number),
+            });
+        }
+        carry.into_iter().for_each(|carry| self.keep(carry));
+        self.depth -= 3;
     }
 
     fn wide_operand(&mut self, pool: &[Value]) -> Value {
