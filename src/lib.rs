@@ -16,6 +16,9 @@
 //! module, such as `v0_139`. The names at the top are those of the oldest version in the build, which
 //! by default is 0.135. From 0.137 on, `wrap_isa` puts extfold behind Cranelift's own calls.
 //!
+//! Those calls depend on nothing that was compiled before. [`define_functions`] takes a batch instead,
+//! and inlines within it.
+//!
 //! Set Cranelift's `opt_level` to `speed`, as most folds need it. This is a whole program:
 //!
 //! ```

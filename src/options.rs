@@ -53,7 +53,7 @@ impl Options {
 
     /// Commits every promotion that is legal, whether or not it pays, gives short functions to the
     /// [`Scan`](crate::Pass::Scan) allocator too, and makes that follow only a few values from block
-    /// to block. For testing.
+    /// to block. A batch inlines all that its bounds allow. For testing.
     #[must_use]
     pub fn stress(mut self, stress: bool) -> Self {
         self.stress = stress;

@@ -63,7 +63,7 @@ pub struct Compiled {
 /// ```
 #[derive(Default)]
 pub struct Backend {
-    options: Options,
+    pub(super) options: Options,
     func: Function,
     numbering: Numbering,
     allocator: regalloc2::Ctx,
@@ -220,7 +220,7 @@ fn first_try_call(func: &ir::Function) -> Option<usize> {
 }
 
 /// Runs `work` with this thread's backend. A module that compiles from within gets a new one.
-fn with_backend<R>(work: impl FnOnce(&mut Backend) -> R) -> R {
+pub(super) fn with_backend<R>(work: impl FnOnce(&mut Backend) -> R) -> R {
     thread_local!(static KEPT: RefCell<Option<Box<Backend>>> = const { RefCell::new(None) });
     let mut backend = KEPT.try_with(RefCell::take).ok().flatten().unwrap_or_default();
     let result = work(&mut backend);

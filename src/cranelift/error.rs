@@ -3,7 +3,7 @@
 use std::fmt;
 
 use cranelift_codegen::{CodegenError, ir};
-use cranelift_module::ModuleError;
+use cranelift_module::{FuncId, ModuleError};
 
 use super::{Fallback, cranelift_codegen, cranelift_module};
 use crate::report::Failure;
@@ -38,6 +38,8 @@ pub enum Error {
     Codegen(CodegenError),
     /// The module refused the definition.
     Module(Box<ModuleError>),
+    /// This function of a batch has that error.
+    InFunction(FuncId, Box<Error>),
 }
 
 impl Error {
@@ -63,6 +65,7 @@ impl fmt::Display for Error {
             Self::Codegen(CodegenError::Verifier(errors)) => write!(f, "invalid IR: {errors}"),
             Self::Codegen(error) => error.fmt(f),
             Self::Module(error) => error.fmt(f),
+            Self::InFunction(id, error) => write!(f, "{id}: {error}"),
         }
     }
 }
@@ -73,6 +76,7 @@ impl std::error::Error for Error {
             Self::Unsupported(_) => None,
             Self::Codegen(error) => Some(error),
             Self::Module(error) => Some(&**error),
+            Self::InFunction(_, error) => error.source(),
         }
     }
 }
@@ -96,6 +100,7 @@ impl From<Error> for CodegenError {
     fn from(error: Error) -> Self {
         match error {
             Error::Codegen(error) => error,
+            Error::InFunction(_, error) => (*error).into(),
             error => Self::Unsupported(error.to_string()),
         }
     }
@@ -105,6 +110,7 @@ impl From<Error> for ModuleError {
     fn from(error: Error) -> Self {
         match error {
             Error::Module(error) => *error,
+            Error::InFunction(_, error) => (*error).into(),
             error => Self::Compilation(error.into()),
         }
     }

@@ -48,6 +48,11 @@ impl Hints {
         self.0.clear();
     }
 
+    /// Takes over the promises about another function, for the copies of its values.
+    pub(super) fn adopt(&mut self, other: &Self, copy: impl Fn(Value) -> Option<Value>) {
+        self.0.extend(other.0.iter().filter_map(|(&value, &marks)| Some((copy(value)?, marks))));
+    }
+
     fn promise(&mut self, result: Value, promise: Marks) {
         let marks = self.0.entry(result).or_default();
         *marks = marks.with(promise);

@@ -5,21 +5,24 @@
 //! from `super`, and its neighbours too, never from `crate`.
 
 mod backend;
+mod batch;
 mod differences;
 mod error;
 mod export;
 mod fallback;
 mod hints;
 mod import;
+mod inline;
 mod report;
 mod settings;
 mod unwind;
 
 use super::{MINOR, cranelift_codegen, cranelift_module};
 pub use backend::{Backend, Compiled, compile, define_function};
+pub use batch::define_functions;
 pub use error::Error;
 pub use hints::Hints;
-pub use report::{Extend, Fallback, Fold, Report};
+pub use report::{Call, Extend, Fallback, Fold, Report};
 
 since! { 136: {} else { mod mirror; } }
 

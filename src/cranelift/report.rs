@@ -13,13 +13,15 @@ use crate::report::{Fate, Log};
 
 /// What the backend did with one function.
 ///
-/// The folds, extends and counters are empty unless [`Options::explain`](crate::Options::explain)
+/// The folds, extends, calls and counters are empty unless [`Options::explain`](crate::Options::explain)
 /// is set.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     fallback: Option<Fallback>,
     folds: Vec<Fold>,
     extends: Vec<Extend>,
+    calls: Vec<Call>,
+    inlined: Option<Box<Function>>,
     rules: [BTreeSet<&'static str>; 2],
     listings: Vec<(Pass, String)>,
     times: Vec<(&'static str, Duration)>,
@@ -41,6 +43,8 @@ impl Report {
             fallback: None,
             folds: log.folds.into_iter().map(fold).collect(),
             extends: log.fates.into_iter().map(extend).collect(),
+            calls: Vec::new(),
+            inlined: None,
             rules: log.rules,
             listings: log.listings.into_iter().map(listing).collect(),
             times: log.times,
@@ -49,6 +53,28 @@ impl Report {
 
     pub(super) fn of_fallback(fallback: Fallback) -> Self {
         Self { fallback: Some(fallback), ..Self::default() }
+    }
+
+    pub(super) fn set_inlined(&mut self, func: Function) {
+        self.inlined = Some(Box::new(func));
+    }
+
+    pub(super) fn set_calls(&mut self, calls: Vec<Call>) {
+        let inlined = calls.iter().filter(|call| call.stays_because.is_none());
+        self.folds.extend(inlined.map(|call| Fold { rule: "fold_inlined_call", inst: call.inst }));
+        self.calls = calls;
+    }
+
+    /// The copy of the function that was compiled in its place, if calls were inlined into it. The
+    /// code's relocations, and this report, then name what is in that copy. Whatever was the
+    /// function's own has the same number there.
+    pub fn inlined(&self) -> Option<&Function> {
+        self.inlined.as_deref()
+    }
+
+    /// What became of each call of a function of the same batch, in the order of the input.
+    pub fn calls(&self) -> &[Call] {
+        &self.calls
     }
 
     /// Why stock Cranelift compiled the function, if it did.
@@ -148,6 +174,27 @@ impl fmt::Display for Extend {
             (Some(rule), Some(advice)) => write!(f, "folded by {rule}, but {advice}"),
             (None, Some(advice)) => write!(f, "stays: {advice}"),
             (None, None) => write!(f, "stays"),
+        }
+    }
+}
+
+/// What became of one call within a batch. It prints as a line for the author of a front end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Call {
+    /// The call, in the input.
+    pub inst: Inst,
+    /// The name of the callee, as CLIF.
+    pub callee: String,
+    /// Why it was not inlined, in words, or `None` if it was.
+    pub stays_because: Option<&'static str>,
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.stays_because {
+            Some(why) => write!(f, "call of {}: stays: {why}", self.callee),
+            None => write!(f, "call of {}: inlined", self.callee),
         }
     }
 }

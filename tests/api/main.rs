@@ -6,6 +6,7 @@ mod debugging;
 mod determinism;
 mod fallback;
 mod frames;
+mod inlining;
 mod listings;
 mod modules;
 mod objects;

@@ -1,6 +1,6 @@
 //! Compiles a file's functions, and words whatever goes wrong with file, line and cause.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
@@ -32,20 +32,25 @@ pub fn all(
     target: &Target,
     compiler: Compiler,
     options: &Options,
+    inlines: bool,
 ) -> Result<Vec<Compiled>> {
     if file.functions().next().is_none() {
         bail!("{}: the file has no function", file.source.path.display());
     }
     let mut backend = Backend::new(options.clone());
-    let mut functions = Vec::new();
-    for definition in file.functions() {
-        let backend = matches!(compiler, Compiler::Extfold).then_some(&mut backend);
-        let compiled = one(definition, &*target.isa, backend)?;
+    let is_ours = matches!(compiler, Compiler::Extfold);
+    let definitions = Vec::from_iter(file.functions());
+    let functions = if is_ours && inlines {
+        together(&definitions, &*target.isa, &mut backend)?
+    } else {
+        let each = |&it: &Definition| one(it, &*target.isa, is_ours.then_some(&mut backend));
+        definitions.iter().map(each).collect::<Result<_>>()?
+    };
+    for (definition, compiled) in definitions.iter().zip(&functions) {
         if let Some(fallback) = compiled.report.fallback() {
             let at = definition.at(fallback.inst.map(Into::into));
             crate::tell(format_args!("note: {at} fell back to stock Cranelift: {fallback}"));
         }
-        functions.push(compiled);
     }
     Ok(functions)
 }
@@ -70,18 +75,41 @@ pub fn one(
         },
     });
     match result {
-        Ok(Ok((code, report))) => {
-            for (pass, text) in report.listings() {
-                crate::tell(format_args!("; {} after {pass}\n{text}", ctx.func.name));
-            }
-            Ok(Compiled { func: ctx.func, code, report })
-        }
-        Ok(Err(error)) => {
-            let inst = if let Error::Unsupported(fallback) = &error { fallback.inst } else { None };
-            bail!("{}: {}", definition.at(inst.map(Into::into)), error.to_string().trim_end())
-        }
+        Ok(Ok((code, report))) => Ok(finish(definition, code, report)),
+        Ok(Err(error)) => Err(locate(definition, &error)),
         Err(panic) => bail!("{}: the compiler {panic}", definition.at(None)),
     }
+}
+
+/// Compiles the functions as one batch.
+pub fn together(
+    definitions: &[Definition],
+    isa: &dyn TargetIsa,
+    backend: &mut Backend,
+) -> Result<Vec<Compiled>> {
+    definitions.iter().try_for_each(|&definition| verify(definition, isa))?;
+    let hints = definitions.iter().copied().map(hint::all).collect::<Result<Vec<_>>>()?;
+    let batch = Vec::from_iter(definitions.iter().map(|definition| definition.func).zip(&hints));
+    match catch_panic(|| backend.compile_functions(&batch, isa)) {
+        Ok(Ok(all)) => {
+            let pairs = definitions.iter().zip(all);
+            Ok(pairs.map(|(&definition, it)| finish(definition, it.code, it.report)).collect())
+        }
+        Ok(Err((position, error))) => Err(locate(definitions[position], &error)),
+        Err(panic) => bail!("{}: the compiler {panic}", definitions[0].source.path.display()),
+    }
+}
+
+fn finish(definition: Definition, code: CompiledCode, report: Report) -> Compiled {
+    for (pass, text) in report.listings() {
+        crate::tell(format_args!("; {} after {pass}\n{text}", definition.func.name));
+    }
+    Compiled { func: report.inlined().unwrap_or(definition.func).clone(), code, report }
+}
+
+fn locate(definition: Definition, error: &Error) -> anyhow::Error {
+    let inst = if let Error::Unsupported(fallback) = error { fallback.inst } else { None };
+    anyhow!("{}: {}", definition.at(inst.map(Into::into)), error.to_string().trim_end())
 }
 
 /// A file is never trusted to be valid, whatever its `enable_verifier` says.

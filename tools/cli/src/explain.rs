@@ -1,4 +1,4 @@
-//! Prints what became of each extend.
+//! Prints what became of each extend, and of each call within a batch.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
@@ -26,6 +26,12 @@ pub fn text(file: &File, functions: &[Compiled]) -> Result<String, fmt::Error> {
             }
             written += usize::from(extend.in_input);
             stayed += usize::from(extend.folded_by.is_none());
+        }
+        for call in report.calls() {
+            match definition.details.map.location(call.inst.into()) {
+                Some(at) => writeln!(out, "  line {}: {call}", at.line_number)?,
+                None => writeln!(out, "  {call}")?,
+            }
         }
         let counters = report.counters();
         if !counters.is_empty() {

@@ -79,7 +79,7 @@ fn run(command: Command) -> Result<ExitCode> {
             }
             let target = settings.choose(&file)?;
             let options = settings.options();
-            let functions = compile::all(&file, &target, backend, &options)?;
+            let functions = compile::all(&file, &target, backend, &options, settings.inline)?;
             match output {
                 Some(path) => object::write(&path, &target, &functions)?,
                 None => print(&listing::plain(target.arch, &functions)?)?,
@@ -90,8 +90,9 @@ fn run(command: Command) -> Result<ExitCode> {
             let file = source.parse()?;
             let target = settings.choose(&file)?;
             let options = settings.options();
-            let stock = compile::all(&file, &target, Compiler::Cranelift, &options)?;
-            let ours = compile::all(&file, &target, Compiler::Extfold, &options)?;
+            let stock =
+                compile::all(&file, &target, Compiler::Cranelift, &options, settings.inline)?;
+            let ours = compile::all(&file, &target, Compiler::Extfold, &options, settings.inline)?;
             print(&listing::side_by_side(target.arch, &stock, &ours)?)?;
         }
         Command::Explain { file, settings } => {
@@ -99,7 +100,8 @@ fn run(command: Command) -> Result<ExitCode> {
             let file = source.parse()?;
             let target = settings.choose(&file)?;
             let options = settings.options().explain(true);
-            let functions = compile::all(&file, &target, Compiler::Extfold, &options)?;
+            let functions =
+                compile::all(&file, &target, Compiler::Extfold, &options, settings.inline)?;
             print(&explain::text(&file, &functions)?)?;
         }
         Command::Test(arguments) => return filetest::run(&arguments),

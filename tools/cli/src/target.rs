@@ -20,6 +20,9 @@ pub struct Settings {
     /// Make it an error for a function to fall back to stock Cranelift
     #[arg(long)]
     strict: bool,
+    /// Compile the file as one batch, and inline among its functions
+    #[arg(long)]
+    pub inline: bool,
     /// Override the file's optimization level
     #[arg(long, value_name = "LEVEL", value_parser = ["none", "speed", "speed_and_size"])]
     opt_level: Option<String>,

@@ -9,7 +9,7 @@ use anyhow::Result;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::{CompiledCode, Context};
-use extfold::{Backend, Hints};
+use extfold::{Backend, Compiled, Hints};
 use extfold_harness::{Call, Exit, FunctionId, Outcome, Program, catch_panic};
 
 use crate::Tally;
@@ -41,6 +41,9 @@ pub struct Finding {
     pub description: String,
 }
 
+/// Code, and the function that names the targets of its relocations.
+type Unit = (Function, CompiledCode);
+
 /// One backend's code for a batch of cases, and the calls to make.
 struct Side {
     program: Program,
@@ -59,10 +62,9 @@ impl Side {
     }
 
     /// Returns the index of the case's first call.
-    fn add(&mut self, case: &Case, code: Vec<CompiledCode>, call: impl Fn(Call) -> Call) -> usize {
-        let functions = case.functions.iter().zip(code);
+    fn add(&mut self, case: &Case, code: Vec<Unit>, call: impl Fn(Call) -> Call) -> usize {
         let ids: Vec<FunctionId> =
-            functions.map(|(func, code)| self.program.add(func, code)).collect();
+            code.into_iter().map(|(func, code)| self.program.add(&func, code)).collect();
         let first = self.calls.len();
         self.calls
             .extend(case.trials.iter().map(|trial| call(Call::new(ids[0], trial.args.clone()))));
@@ -120,9 +122,11 @@ fn compile_ours(
     case: &Case,
     settings: &Settings,
     tally: &mut Tally,
-) -> Result<Vec<CompiledCode>, String> {
+) -> Result<Vec<Unit>, String> {
     if let Some(compilers) = settings.compilers {
-        let compile = |func| catch_panic(|| (compilers.ours)(func, &*settings.isa)).flatten();
+        let compile = |func: &Function| {
+            Ok((func.clone(), catch_panic(|| (compilers.ours)(func, &*settings.isa)).flatten()?))
+        };
         return case.functions.iter().map(compile).collect();
     }
     let mut hints = Hints::new();
@@ -131,34 +135,50 @@ fn compile_ours(
         promise(&mut hints, hint.result);
     }
     let mut backend = Backend::new(settings.options());
-    let compile = |func| {
-        let compiled = with_context(context, func, |context| {
-            let compiled = backend.compile_with_hints(context, &*settings.isa, &hints);
-            compiled.map_err(|error| error.to_string())
-        })?;
-        hints.clear();
-        if let Some(fallback) = compiled.report.fallback() {
+    let none = Hints::new();
+    let hints = [&hints].into_iter().chain(std::iter::repeat(&none));
+    let batch = Vec::from_iter(case.functions.iter().zip(hints));
+    let all = if settings.inlines {
+        let compiled = catch_panic(|| backend.compile_functions(&batch, &*settings.isa))?;
+        compiled.map_err(|(_, error)| error.to_string())?
+    } else {
+        let alone = |&(func, hints): &_| {
+            with_context(context, func, |context| {
+                let compiled = backend.compile_with_hints(context, &*settings.isa, hints);
+                compiled.map_err(|error| error.to_string())
+            })
+        };
+        batch.iter().map(alone).collect::<Result<_, _>>()?
+    };
+    let count = |(func, Compiled { code, report, .. }): (&Function, Compiled)| {
+        if let Some(fallback) = report.fallback() {
             tally.fallbacks += 1;
             tally.note(&format!("{}: fell back: {fallback}", settings.arch));
         }
-        tally.folds.extend(compiled.report.counters().into_keys());
-        Ok(compiled.code)
+        for call in report.calls() {
+            match call.stays_because {
+                Some(why) => tally.note(&format!("call not inlined, as {why}")),
+                None => tally.inlined += 1,
+            }
+        }
+        tally.folds.extend(report.counters().into_keys());
+        (report.inlined().unwrap_or(func).clone(), code)
     };
-    case.functions.iter().map(compile).collect()
+    Ok(case.functions.iter().zip(all).map(count).collect())
 }
 
 fn compile_stock(
     context: &mut Context,
     func: &Function,
     settings: &Settings,
-) -> Result<CompiledCode, String> {
+) -> Result<Unit, String> {
     with_context(context, func, |context| {
         if let Some(compilers) = settings.compilers {
-            return (compilers.stock)(func, &*settings.isa);
+            return Ok((func.clone(), (compilers.stock)(func, &*settings.isa)?));
         }
         let compiled = context.compile(&*settings.isa, &mut ControlPlane::default());
         compiled.map_err(|error| error.inner.to_string())?;
-        Ok(context.take_compiled_code().expect("it compiled"))
+        Ok((func.clone(), context.take_compiled_code().expect("it compiled")))
     })
 }
 

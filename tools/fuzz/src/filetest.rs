@@ -18,6 +18,7 @@ pub fn text(case: &Case, settings: &Settings, finding: &Finding) -> String {
     let flags = String::from_iter(disabled.chain(settings.stress.then(|| " --stress".into())));
     lines.push(format!("; Repeat with `extfold test{flags} FILE`."));
     lines.push(if finding.kind == Kind::Compile { "test compile" } else { "test run" }.into());
+    lines.extend(settings.inlines.then(|| "test inline".into()));
     lines.extend(settings.shared.iter().map(|setting| format!("set {setting}")));
     lines.push([&["target", settings.arch.name()], settings.features].concat().join(" "));
 

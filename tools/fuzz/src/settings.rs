@@ -62,6 +62,8 @@ pub struct Settings {
     pub shared: Vec<String>,
     pub features: &'static [&'static str],
     pub stress: bool,
+    /// Whether the functions are compiled as one batch.
+    pub inlines: bool,
     pub disabled: Vec<Pass>,
     pub compilers: Option<Compilers>,
     explain: bool,
@@ -91,6 +93,9 @@ impl Settings {
 
         let all = features(arch);
         let mut features = &all[..[0, rng.usize(..=all.len()), all.len()][rng.usize(..3)]];
+        let inlines = case.functions.len() > 1 && campaign.compilers.is_none() && rng.bool();
+        // The report then says what became of each call.
+        let explain = explain || inlines;
         loop {
             let changes = shared.iter().map(String::as_str).chain(features.iter().copied());
             let isa = arch.isa(&Vec::from_iter(changes))?;
@@ -102,6 +107,7 @@ impl Settings {
                     shared,
                     features,
                     stress,
+                    inlines,
                     disabled,
                     compilers,
                     explain,

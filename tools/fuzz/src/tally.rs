@@ -20,6 +20,8 @@ pub struct Tally {
     pub traps: usize,
     /// The calls on which only stock Cranelift's code differs from the interpreter.
     pub disputes: usize,
+    /// The calls that were inlined, counted once for each target.
+    pub inlined: usize,
     /// How often something was skipped or had only one oracle, by cause.
     pub notes: BTreeMap<String, usize>,
     /// How many functions hold each feature.
@@ -53,6 +55,7 @@ impl Tally {
         self.returns += other.returns;
         self.traps += other.traps;
         self.disputes += other.disputes;
+        self.inlined += other.inlined;
         self.folds.extend(other.folds);
         for (feature, count) in other.features {
             *self.features.entry(feature).or_default() += count;
@@ -69,6 +72,7 @@ impl fmt::Display for Tally {
         for (remark, count) in &self.notes {
             writeln!(f, "{count:8}  {remark}")?;
         }
+        writeln!(f, "{} calls inlined", self.inlined)?;
         write!(f, "{returns} returns and {traps} traps compared, ")?;
         writeln!(f, "{disputes} disputed by stock, {fallbacks} fallbacks")?;
         write!(f, "{functions} functions, {mismatches} mismatches")

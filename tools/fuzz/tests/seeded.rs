@@ -24,6 +24,7 @@ fn generated_functions_agree_with_the_oracles() {
     // A generator whose calls were mostly skipped, or trapped early, would pass while testing little.
     let runs = tally.functions * Arch::ALL.len();
     assert!(tally.returns > 4 * runs && tally.traps > runs / 2);
+    assert!(tally.inlined > runs / 50);
     assert!(tally.disputes < tally.returns / 100);
     for &(feature, text) in Feature::ALL {
         assert!(

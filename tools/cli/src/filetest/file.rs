@@ -37,11 +37,13 @@ fn test_into(path: &Path, arguments: &Arguments, tally: &mut Tally) -> Result<()
     ensure!(file.functions().next().is_some(), "{}: the file has no function", path.display());
     ensure!(!file.parsed.commands.is_empty(), "{}: the file has no `test` line", path.display());
     let (mut compiles, mut precise, mut runs) = (false, false, false);
+    let mut inlines = arguments.settings.inline;
     for command in &file.parsed.commands {
         match (command.command, &command.options[..]) {
             ("compile", []) => compiles = true,
             ("compile", [TestOption::Flag("precise-output")]) => (compiles, precise) = (true, true),
             ("run", []) => runs = true,
+            ("inline", []) if file.parsed.commands.len() > 1 => inlines = true,
             _ => {
                 let reason =
                     format!("`test {}` is another kind of test", command.to_string().trim());
@@ -83,7 +85,8 @@ fn test_into(path: &Path, arguments: &Arguments, tally: &mut Tally) -> Result<()
         }
     }
 
-    let mut tester = Tester { arguments, functions: &functions, tally, edits: Edits::default() };
+    let mut tester =
+        Tester { arguments, functions: &functions, inlines, tally, edits: Edits::default() };
     for line in &lines {
         tester.target_line(line)?;
     }
@@ -152,6 +155,8 @@ impl Function<'_> {
 struct Tester<'a> {
     arguments: &'a Arguments,
     functions: &'a [Function<'a>],
+    /// Whether they are compiled as one batch.
+    inlines: bool,
     tally: &'a mut Tally,
     edits: Edits,
 }
@@ -179,11 +184,18 @@ impl Tester<'_> {
         program.set_timeout(self.arguments.timeout);
         let (mut calls, mut expectations) = (Vec::new(), Vec::new());
         let label = &line.title;
+        let mut batch = Vec::new().into_iter();
+        if self.inlines && matches!(self.arguments.backend, Compiler::Extfold) {
+            let definitions = Vec::from_iter(self.functions.iter().map(|it| it.definition));
+            let compiled = compile::together(&definitions, &*target.isa, &mut backend);
+            batch = compiled.with_context(|| format!("[{label}]"))?.into_iter();
+        }
         for function in self.functions {
             let definition = function.definition;
             let ours = matches!(self.arguments.backend, Compiler::Extfold).then_some(&mut backend);
             let by_stock = ours.is_none();
-            let compiled = match compile::one(definition, &*target.isa, ours) {
+            let alone = || compile::one(definition, &*target.isa, ours);
+            let compiled = match batch.next().map_or_else(alone, Ok) {
                 Ok(compiled) => compiled,
                 Err(error) => {
                     backend = Backend::new(options.clone());
