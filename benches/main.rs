@@ -1,6 +1,6 @@
-//! Measures extfold and LLVM as ratios to stock Cranelift, on the kernels in `benches/kernels` and
-//! `benches/held-out`, and compile time on five Wasm programs too. `docs/testing.md` describes
-//! the arguments.
+//! Measures extfold and LLVM as ratios to stock Cranelift, on the kernels in `benches/kernels`,
+//! `benches/held-out` and `benches/runtimes`, and compile time on five Wasm programs too.
+//! `docs/testing.md` describes the arguments.
 
 mod chart;
 mod compile;
@@ -26,7 +26,7 @@ use measure::Figures;
 use table::{Group, Row, Table};
 
 /// Each set of kernels has a folder and a mean of its own.
-const FOLDERS: [&str; 2] = ["kernels", "held-out"];
+const FOLDERS: [&str; 3] = ["kernels", "held-out", "runtimes"];
 /// What `integrations/wasmtime/run dump` writes as CLIF.
 const PROGRAMS: [&str; 5] = ["bzip2", "lua", "lz4", "sqlite", "zstd"];
 
@@ -34,6 +34,8 @@ const PROGRAMS: [&str; 5] = ["bzip2", "lua", "lz4", "sqlite", "zstd"];
 struct Subject {
     name: String,
     func: Function,
+    /// The functions that it calls.
+    helpers: Vec<Function>,
     isa: OwnedTargetIsa,
     options: Options,
     llvm: Option<CompiledCode>,
@@ -47,8 +49,17 @@ impl Subject {
         Ok(row)
     }
 
+    /// The helpers, and then the function.
+    fn functions(&self) -> impl Iterator<Item = &Function> {
+        self.helpers.iter().chain([&self.func])
+    }
+
     fn unit(&self) -> Unit {
-        Unit { name: self.name.clone(), funcs: vec![self.func.clone()], isa: self.isa.clone() }
+        Unit {
+            name: self.name.clone(),
+            funcs: self.functions().cloned().collect(),
+            isa: self.isa.clone(),
+        }
     }
 }
 
@@ -140,6 +151,7 @@ fn main() -> Result<()> {
         let large = named(&name).then(|| Subject {
             name,
             func: large::function(&*isa),
+            helpers: Vec::new(),
             isa,
             options: options.clone(),
             llvm: None,
@@ -147,7 +159,7 @@ fn main() -> Result<()> {
         for (folder, kernels) in &mut sets {
             kernels.retain(|kernel| named(folder) || named(&kernel.name));
             for kernel in kernels {
-                let code = clang.as_ref().map(|clang| clang.compile(&kernel.func, arch));
+                let code = clang.as_ref().map(|clang| clang.compile(kernel.functions(), arch));
                 kernel.llvm = code.transpose().context(kernel.name.clone())?;
             }
         }
@@ -241,7 +253,7 @@ fn kernels(folder: &str, arch: Arch, flags: &[&str], options: &Options) -> Resul
 fn kernel(path: &Path, arch: Arch, flags: &[&str], options: &Options) -> Result<Subject> {
     let Unit { name, mut funcs, isa } = read(path, arch)?;
     let (func, isa) = (funcs.pop().context("no function")?, configure(&*isa, flags)?);
-    Ok(Subject { name, func, isa, options: options.clone(), llvm: None })
+    Ok(Subject { name, func, helpers: funcs, isa, options: options.clone(), llvm: None })
 }
 
 /// The functions of those of the Wasm programs that have been dumped.

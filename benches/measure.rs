@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::{ExternalName, Function, UserFuncName};
 use cranelift_codegen::{CompiledCode, Context};
-use extfold::Backend;
+use extfold::{Backend, Hints};
 use extfold_harness::{Arch, Call, DATA_ADDRESS, Exit, Outcome, Program};
 
 use crate::Subject;
@@ -50,7 +51,9 @@ impl Figures {
 }
 
 pub fn bytes(subject: &Subject) -> Result<Figures> {
-    let sizes = compile_all(subject)?.into_iter().map(|code| code.code_buffer().len() as f64);
+    let size =
+        |side: Side| side.iter().map(|(_, code)| code.code_buffer().len() as f64).sum::<f64>();
+    let sizes = compile_all(subject)?.into_iter().map(size);
     Ok(Figures::of_rounds(&[Vec::from_iter(sizes)]))
 }
 
@@ -81,13 +84,38 @@ pub fn microseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1e6
 }
 
-/// Stock's code, ours, and perhaps LLVM's.
-fn compile_all(Subject { func, isa, options, llvm, .. }: &Subject) -> Result<Vec<CompiledCode>> {
-    let mut ctx = Context::for_function(func.clone());
-    let stock = ctx.compile(&**isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
-    let mut backend = Backend::new(options.clone());
-    let ours = backend.compile(&mut Context::for_function(func.clone()), &**isa)?;
-    Ok([stock.clone(), ours.code].into_iter().chain(llvm.clone()).collect())
+/// One compiler's code for each function, the kernel last.
+type Side = Vec<(Function, CompiledCode)>;
+
+/// Stock's code, ours, and perhaps LLVM's. We take the functions as one batch.
+fn compile_all(subject: &Subject) -> Result<Vec<Side>> {
+    let Subject { func, isa, options, llvm, .. } = subject;
+    let by_stock = |func: &Function| {
+        let mut ctx = Context::for_function(func.clone());
+        let code =
+            ctx.compile(&**isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
+        Ok((func.clone(), code.clone()))
+    };
+    let stock =
+        subject.functions().map(|it| by_stock(&renamed(it, "stock"))).collect::<Result<_>>()?;
+    let none = Hints::new();
+    let batch = Vec::from_iter(subject.functions().map(|func| (func, &none)));
+    let ours = Backend::new(options.clone()).compile_functions(&batch, &**isa);
+    let ours = subject.functions().zip(ours.map_err(|(_, error)| error)?);
+    let ours = ours.map(|(func, it)| (it.report.inlined().unwrap_or(func).clone(), it.code));
+    let llvm = llvm.clone().map(|code| vec![(func.clone(), code)]);
+    Ok([stock, ours.collect()].into_iter().chain(llvm).collect())
+}
+
+/// The function with a suffix on its own name and on its callees', so that it links to its own side.
+fn renamed(func: &Function, suffix: &str) -> Function {
+    let name = |old: String| format!("{}_{suffix}", &old[1..]);
+    let mut func =
+        Function { name: UserFuncName::testcase(name(func.name.to_string())), ..func.clone() };
+    for callee in func.dfg.ext_funcs.values_mut() {
+        callee.name = ExternalName::testcase(name(callee.name.display(None).to_string()));
+    }
+    func
 }
 
 /// A program with every compiler's code, and a call of each.
@@ -97,10 +125,11 @@ fn load(subject: &Subject, n: i32) -> Result<(Program, Vec<Call>)> {
     // Tracing every instruction is slow.
     program.set_timeout(Duration::from_secs(120));
     let args = [DataValue::I64(DATA_ADDRESS as i64), DataValue::I32(n)];
-    let calls = compile_all(subject)?
-        .into_iter()
-        .map(|code| Call::new(program.add(&subject.func, code), args.to_vec()))
-        .collect();
+    let mut calls = Vec::new();
+    for side in compile_all(subject)? {
+        let ids = Vec::from_iter(side.into_iter().map(|(func, code)| program.add(&func, code)));
+        calls.extend(ids.last().map(|&kernel| Call::new(kernel, args.to_vec())));
+    }
     Ok((program, calls))
 }
 

@@ -25,7 +25,7 @@ pub fn edge_arg(func: &Function, call: BlockCall, index: usize) -> Value {
         .expect("verified CLIF")
 }
 
-/// The greatest set of values that are the memory parameter plus some offset.
+/// The greatest set of values that are the first parameter or a stack slot, plus some offset.
 pub fn pointers(func: &Function) -> HashSet<Value> {
     let mut set: HashSet<Value> =
         func.dfg.values().filter(|&v| func.dfg.value_type(v) == types::I64).collect();
@@ -37,7 +37,7 @@ pub fn pointers(func: &Function) -> HashSet<Value> {
             }
             Result(inst, _) => match func.dfg.insts[inst].opcode() {
                 Opcode::Iadd => func.dfg.inst_args(inst).iter().any(|arg| set.contains(arg)),
-                _ => false,
+                op => op == Opcode::StackAddr,
             },
             _ => false,
         };

@@ -23,8 +23,7 @@ const SCALAR_O2: [&str; 5] =
     ["-O2", "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-ffp-contract=off"];
 
 /// Puts the function first, and its constants and jump tables after it, as Cranelift does.
-const LINKER_SCRIPT: &str =
-    "ENTRY(kernel) SECTIONS { .text 0x10000 : { *(.text .text.*) *(.rodata .rodata.*) } }";
+const LINKER_SCRIPT: &str = "ENTRY(kernel) SECTIONS { .text 0x10000 : { *(.text.kernel) *(.text .text.*) *(.rodata .rodata.*) } }";
 
 /// The linked code is position-independent, but AArch64's `adrp` lets it move only by whole pages.
 const LOG2_PAGE: u8 = 12;
@@ -53,11 +52,16 @@ impl Clang {
         Some(Self { version, path: path.to_owned() })
     }
 
-    pub fn compile(&self, func: &Function, arch: Arch) -> Result<CompiledCode> {
+    /// The code of `%kernel`, followed by that of any of the others that it still calls.
+    pub fn compile<'a>(
+        &self,
+        functions: impl Iterator<Item = &'a Function>,
+        arch: Arch,
+    ) -> Result<CompiledCode> {
         let folder = tempfile::tempdir()?;
         let [source, script, linked] =
             ["kernel.ll", "kernel.ld", "kernel"].map(|name| folder.path().join(name));
-        fs::write(&source, translate::translate(func)?)?;
+        fs::write(&source, translate::translate(functions)?)?;
         fs::write(&script, LINKER_SCRIPT)?;
         // These match the kernels' `target` lines.
         let cpu = match arch {
@@ -67,7 +71,7 @@ impl Clang {
         let output = Command::new(&self.path)
             .args([&format!("--target={arch}-linux-gnu"), cpu])
             .args(SCALAR_O2)
-            .args(["-w", "-fPIE", "-nostdlib", "-static", "-T"])
+            .args(["-w", "-fPIE", "-ffunction-sections", "-nostdlib", "-static", "-T"])
             .args([&script, &source])
             .arg("-o")
             .arg(&linked)

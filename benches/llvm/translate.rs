@@ -9,16 +9,22 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, bail};
 use cranelift_codegen::ir::{
-    BlockCall, Function, Inst, InstructionData, Opcode, Type, Value, types,
+    BlockCall, FuncRef, Function, Inst, InstructionData, Opcode, Type, Value, types,
 };
 
 use super::flow::{edge_arg, edges_into, edges_of, pointers};
 
-pub fn translate(func: &Function) -> Result<String> {
-    let mut func = func.clone();
-    func.dfg.resolve_all_aliases();
-    let (pointers, declarations) = (pointers(&func), BTreeSet::new());
-    Writer { func: &func, pointers, declarations, text: String::new(), temps: 0 }.function()
+pub fn translate<'a>(functions: impl Iterator<Item = &'a Function>) -> Result<String> {
+    let mut text = String::new();
+    let mut declarations = BTreeSet::from(["declare void @llvm.trap()\n".to_owned()]);
+    for func in functions {
+        let mut func = func.clone();
+        func.dfg.resolve_all_aliases();
+        let (pointers, declarations) = (pointers(&func), &mut declarations);
+        let writer = Writer { func: &func, pointers, declarations, text: String::new(), temps: 0 };
+        text += &writer.function()?;
+    }
+    Ok(text + &String::from_iter(declarations))
 }
 
 fn name_of(ty: Type) -> String {
@@ -32,7 +38,7 @@ fn name_of(ty: Type) -> String {
 struct Writer<'a> {
     func: &'a Function,
     pointers: HashSet<Value>,
-    declarations: BTreeSet<String>,
+    declarations: &'a mut BTreeSet<String>,
     text: String,
     temps: usize,
 }
@@ -78,9 +84,14 @@ impl Writer<'_> {
         let result =
             func.signature.returns.first().map_or("void".into(), |r| name_of(r.value_type));
         let params = params.join(", ");
-        self.line(format!("define {result} @kernel({params}) nounwind \"no-builtins\" {{"));
+        let name = &func.name.to_string()[1..];
+        let scope = if name == "kernel" { "" } else { "internal" };
+        self.line(format!("define {scope} {result} @{name}({params}) nounwind \"no-builtins\" {{"));
         for block in func.layout.blocks() {
             self.line(format!("{block}:"));
+            for (slot, data) in func.sized_stack_slots.iter().filter(|_| block == entry) {
+                self.line(format!("%{slot} = alloca [{} x i8], align 16", data.size));
+            }
             let params = func.dfg.block_params(block);
             for (index, &param) in params.iter().enumerate().filter(|_| block != entry) {
                 let pointer = self.pointers.contains(&param);
@@ -111,10 +122,21 @@ impl Writer<'_> {
                 }
             }
         }
-        self.line(
-            "trap:\ncall void @llvm.trap()\nunreachable\n}\ndeclare void @llvm.trap()".into(),
-        );
-        Ok(self.text + &String::from_iter(self.declarations))
+        self.line("trap:\ncall void @llvm.trap()\nunreachable\n}".into());
+        Ok(self.text)
+    }
+
+    /// A function's first parameter is a pointer, if it could be.
+    fn call(&mut self, inst: Inst, callee: FuncRef) -> String {
+        let dfg = &self.func.dfg;
+        let mut args = Vec::from_iter(dfg.inst_args(inst).iter().map(|&arg| self.typed(arg)));
+        if let Some(&first) = dfg.inst_args(inst).first().filter(|&&it| self.ty(it) == types::I64) {
+            args[0] = format!("ptr {}", self.address(inst, first));
+        }
+        let result =
+            dfg.inst_results(inst).first().map_or("void".into(), |&it| name_of(self.ty(it)));
+        let name = dfg.ext_funcs[callee].name.display(None).to_string();
+        format!("call {result} @{}({})", &name[1..], args.join(", "))
     }
 
     fn nonzero(&mut self, value: Value) -> String {
@@ -187,6 +209,19 @@ impl Writer<'_> {
             }
             (F64const, InstructionData::UnaryIeee64 { imm, .. }) => {
                 format!("bitcast i64 {} to double", imm.bits() as i64)
+            }
+            (Call, InstructionData::Call { func_ref, .. }) => self.call(inst, func_ref),
+            (StackAddr, InstructionData::StackAddr { stack_slot, offset, .. }) => {
+                let offset = i32::from(offset);
+                self.line(format!(
+                    "%p{result} = getelementptr i8, ptr %{stack_slot}, i64 {offset}"
+                ));
+                format!("ptrtoint ptr %p{result} to i64")
+            }
+            (Udiv | Urem, _) => {
+                let is_zero = self.temp(format!("icmp eq {}, 0", self.typed(a[1])));
+                self.trap_if(is_zero);
+                binary(self, &op.to_string())
             }
             (Iadd, _) if self.pointers.contains(&result) => {
                 let (base, offset) =
@@ -302,6 +337,9 @@ impl Writer<'_> {
                 ));
                 self.trap_if(taken);
                 return Ok(());
+            }
+            Call if let InstructionData::Call { func_ref, .. } = self.func.dfg.insts[inst] => {
+                self.call(inst, func_ref)
             }
             Trap => "br label %trap".into(),
             Jump => format!("br label %{inst}.0"),

@@ -152,13 +152,13 @@ impl Program {
             .collect())
     }
 
-    /// Makes one call under QEMU, and counts the instructions that ran in the called function.
+    /// Makes one call under QEMU, and counts the instructions that ran in the program's functions.
     pub fn count_instructions(&self, call: &Call) -> Result<(Outcome, u64)> {
         let (image, entries) = self.link(std::slice::from_ref(call))?;
-        let start = image.addresses[call.function.0];
-        let len = self.units[call.function.0].code.code_buffer().len() as u64;
+        let last = self.units.len() - 1;
+        let end = image.addresses[last] + self.units[last].code.code_buffer().len() as u64;
         let (reply, count) =
-            runner::trace(self.arch, &self.request(&image, &entries), start..start + len)?;
+            runner::trace(self.arch, &self.request(&image, &entries), image.addresses[0]..end)?;
         Ok((self.outcome(&image, call, reply), count))
     }
 
