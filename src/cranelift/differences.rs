@@ -26,6 +26,10 @@ pub(super) fn is_volatile(_flags: ir::MemFlagsData) -> bool {
     since!(138, _flags.volatile(), false)
 }
 
+pub(super) fn is_poll(_op: ir::Opcode) -> bool {
+    since!(138, _op == ir::Opcode::InterruptPoll, false)
+}
+
 /// 0.136 alone has no such setting.
 pub(super) fn hoists(_isa: &dyn TargetIsa) -> bool {
     since!(137, _isa.flags().enable_licm(), since!(136, true, _isa.flags().enable_licm()))
@@ -80,8 +84,7 @@ pub(super) fn edit_unwind_steps(
 }
 
 since! { 137: {
-    use cranelift_codegen::{CodegenError, MachCallSite, MachExceptionHandler, MachReloc, MachTrap};
-    use serde::{Serialize, de::DeserializeOwned};
+    use cranelift_codegen::{MachCallSite, MachExceptionHandler, MachReloc, MachTrap};
 
     /// The private fields of a buffer that come before its unwind steps.
     type BeforeSteps = (
@@ -108,6 +111,11 @@ since! { 137: {
         code.buffer = postcard::from_bytes(&[&start, after].concat()).map_err(misread)?;
         Ok(())
     }
+}}
+
+since! { 136: {
+    use cranelift_codegen::CodegenError;
+    use serde::{Serialize, de::DeserializeOwned};
 
     /// A value of another type with the same serialized form. A stencil wraps a `CompiledCode`, and
     /// there is no other way in, nor one out that keeps its locations relative.

@@ -34,7 +34,10 @@ pub(super) fn export(
         .set_log2_min_function_alignment(alignment.max(isa.flags().log2_min_function_alignment()));
 
     let (base, mut in_source) = (source.params.base_srcloc(), false);
+    let _sites =
+        since!(136, &mut super::sites::Sites::new(&sites, frame.size, &mut buffer), &sites);
     for &(offset, record) in &records {
+        since!(136, _sites.reach_handlers(&mut buffer, &bytes[..offset as usize]), {});
         if offset > buffer.cur_offset() {
             buffer.put_data(&bytes[buffer.cur_offset() as usize..offset as usize]);
         }
@@ -43,7 +46,15 @@ pub(super) fn export(
             Record::Reloc { kind, name, addend } => {
                 buffer.add_reloc(reloc(kind), &external_name(source, name), addend);
             }
-            Record::CallSite(_) => buffer.add_call_site(),
+            Record::CallSite(None) => buffer.add_call_site(),
+            Record::CallSite(Some(_site)) => {
+                since!(136, _sites.add_call(&mut buffer, _site)?, buffer.add_call_site())
+            }
+            Record::Poll(_site) => since!(
+                136,
+                _sites.add_stack_map(&mut buffer, _site)?,
+                unreachable!("0.135 has no `interrupt_poll`")
+            ),
             Record::Patchable(len) => buffer.add_patchable_call_site(len),
             Record::DebugTags { origin, is_after } => {
                 let position =
@@ -65,6 +76,7 @@ pub(super) fn export(
             }
         }
     }
+    since!(136, _sites.reach_handlers(&mut buffer, &bytes), {});
     buffer.put_data(&bytes[buffer.cur_offset() as usize..]);
     if let Some(layout) = frame_layout(source, frame)? {
         buffer.set_frame_layout(layout);
@@ -87,14 +99,8 @@ pub(super) fn export(
     let (vcode, value_labels_ranges) = (None, ranges.collect());
     let (bb_starts, bb_edges) = (block_starts, block_edges);
     let buffer = since!(137, buffer, buffer.apply_base_srcloc(base));
-    let buffer = since!(
-        136,
-        {
-            assert!(sites.is_empty(), "import refuses them");
-            buffer
-        },
-        super::mirror::with_sites(buffer, &records, &sites, frame.size)
-    );
+    let buffer =
+        since!(136, buffer, super::mirror::with_sites(buffer, &records, &sites, frame.size));
     let mut code = since!(
         139,
         CompiledCode { buffer, constants: None, vcode, value_labels_ranges, bb_starts, bb_edges },

@@ -15,6 +15,7 @@ mod import;
 mod inline;
 mod report;
 mod settings;
+mod stack_maps;
 mod unwind;
 
 use super::{MINOR, cranelift_codegen, cranelift_module};
@@ -24,7 +25,7 @@ pub use error::Error;
 pub use hints::Hints;
 pub use report::{Call, Extend, Fallback, Fold, Report};
 
-since! { 136: {} else { mod mirror; } }
+since! { 136: { mod sites; } else { mod mirror; } }
 
 since! { 137: {
     mod wrapper;

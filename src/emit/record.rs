@@ -14,6 +14,8 @@ pub(crate) enum Record {
     },
     /// A return address, and which of the [sites](super::Emitted::sites) it is, if any.
     CallSite(Option<u32>),
+    /// The load of an `interrupt_poll` that has this site is next.
+    Poll(u32),
     /// The last so many bytes may be replaced with no-ops.
     Patchable(u32),
     /// Those of an instruction of the input, which lies before this place or after it.

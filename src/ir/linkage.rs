@@ -1,7 +1,7 @@
 //! What a function names outside itself.
 
 use super::types::{F32, F64, I8X16, I64};
-use super::{AbiParam, CallConv, SigRef, Signature};
+use super::{AbiParam, CallConv, SigRef, Signature, TrapCode};
 
 /// What a relocation refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +32,8 @@ pub(crate) struct Callee {
     pub symbol: Option<Symbol>,
     /// Whether the embedder may replace the call with no-ops.
     pub patchable: bool,
+    /// For an `interrupt_poll`, which calls whatever handles a fault of its load: the code of that.
+    pub poll: Option<TrapCode>,
     /// Which of the function's sites the call is, if it has an exception table or a stack map.
     pub site: Option<u32>,
 }

@@ -65,15 +65,18 @@ macro_rules! define {
             Nop,
             /// CLIF has the arguments `ret` and `exn` for this.
             Arrival,
+            /// Not every version of CLIF has it.
+            InterruptPoll,
             $($($name,)*)*
         }
 
         impl Opcode {
-            pub const ALL: &[Self] = &[Self::Nop, Self::Arrival, $($(Self::$name,)*)*];
+            pub const ALL: &[Self] = &[Self::Nop, Self::Arrival, Self::InterruptPoll, $($(Self::$name,)*)*];
 
             const fn listed_properties(self) -> u16 {
                 match self {
                     Self::Nop | Self::Arrival => PINNED,
+                    Self::InterruptPoll => CALLS,
                     $($(Self::$name)|* => $($property)|+,)*
                 }
             }

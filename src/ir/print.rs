@@ -96,7 +96,10 @@ impl Function {
             None if op.is_branch() => (self.name(list[0]).to_string(), &list[1..]),
             None => (format!("{signature:?}, {}", self.name(list[0])), &list[1..]),
         };
-        write!(f, "{op} {target}({})", self.names(args.iter().copied()))?;
+        match self.callees[callee as usize].poll {
+            Some(code) => write!(f, "{op} {}, {code}", self.names(list.iter().copied()))?,
+            None => write!(f, "{op} {target}({})", self.names(args.iter().copied()))?,
+        }
         let Some(Site { roots, clauses }) = site else { return Ok(()) };
         if let Some(clauses) = clauses {
             let mut edges = self.edges(self.block_of(inst)).iter().map(|&it| self.destination(it));

@@ -118,8 +118,9 @@ impl Function {
             Node::Return { args } => {
                 types(args).eq(self.signature.returns.iter().map(|it| it.value_type))
             }
-            Node::Call { callee, args, .. } => {
-                let pointers = usize::from(self.callees[callee as usize].symbol.is_none());
+            Node::Call { op, callee, args } => {
+                let is_unnamed = self.callees[callee as usize].symbol.is_none();
+                let pointers = usize::from(is_unnamed && op != Opcode::InterruptPoll);
                 let params = self.signature_of(callee).params.iter().map(|it| it.value_type);
                 let contexts = self.site_of(callee).map_or(0, Site::num_contexts);
                 types(args).rev().skip(contexts).rev().skip(pointers).eq(params)

@@ -2,13 +2,14 @@
 //!
 //! A function loads all its stack arguments on entry, so a tail call may write over them.
 
+use regalloc2::RegClass;
 use smallvec::SmallVec;
 
 use super::arguments::{Arrivals, Regs, Start, with_regs};
 use super::{Lowering, Select};
 use crate::ir::types::{I64, I128};
 use crate::ir::{self, CallConv, Extension, LibCall, Name, Node, Signature, Symbol};
-use crate::mir::{Base, Call, Callee, Exit, Locations, Op, Passing, Reg, Size, TailCall};
+use crate::mir::{Base, Call, Callee, Exit, Locations, Op, Passing, Poll, Reg, Size, TailCall};
 
 /// The longest struct that is copied word by word. A call of `memcpy` takes less code beyond it.
 const MAX_INLINE_COPY_BYTES: u32 = 32;
@@ -76,6 +77,23 @@ impl<'a, T: Select> Lowering<'a, T> {
         };
         let tagged = func.has_tagged_calls.then(|| func.origin(self.root));
         (signature, regs, Call { patchable, tagged, site, ..Call::new(callee) })
+    }
+
+    /// A handler of the fault may change the pointer, the scratch register and the flags.
+    pub(super) fn lower_poll(&mut self) {
+        let Node::Call { callee, args, .. } = self.func.node(self.root) else {
+            unreachable!("the root is a poll")
+        };
+        let ir::Callee { poll, site, .. } = self.func.callees[callee as usize];
+        let Poll { pointer, context, scratch } = T::POLL;
+        let mut call = Call::new(Callee::Poll(poll.expect("a poll has a code")));
+        let args = self.func.list(args).iter().zip([pointer, context]);
+        call.args = args.map(|(&arg, preg)| (self.reg(arg), preg)).collect();
+        let next = self.temp(RegClass::Int);
+        call.results.push((next, pointer));
+        call.clobbers.add(scratch);
+        self.emit_op(Op::Call(Box::new(Call { site, ..call })));
+        self.define(self.root, next);
     }
 
     pub fn libcall_1(&mut self, libcall: &LibCall, x: Reg) -> Reg {

@@ -209,6 +209,7 @@ impl<T: Select> Lowering<'_, T> {
             (Opcode::TryCall | Opcode::TryCallIndirect, _) => self.lower_try_call(),
             // The call defines it.
             (Opcode::Arrival, _) => {}
+            (Opcode::InterruptPoll, _) => self.lower_poll(),
             (Opcode::SequencePoint, _) => self.emit_op(Op::Marker(Marker::SequencePoint)),
             (Opcode::SetPinnedReg, _) => self.lower_set_pinned(),
             (op, 1) if let Some(what) = environment::special(func, inst, op) => {

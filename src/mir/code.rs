@@ -235,6 +235,8 @@ pub(crate) enum Callee {
     Reg(Reg),
     /// The platform's way to find this thread's copy of a variable.
     ThreadLocal(TlsModel, Name),
+    /// Whatever handles a fault, with this code, of a load into the [scratch register](super::Poll).
+    Poll(TrapCode),
 }
 
 impl<T: Target> Op<T> {

@@ -23,5 +23,5 @@ pub(crate) use memory::{
 };
 pub(crate) use passes::*;
 pub(crate) use reg::{Place, Reg, Role, Visitor, place, places, preg};
-pub(crate) use target::{Condition, Effects, Instruction, Target};
+pub(crate) use target::{Condition, Effects, Instruction, Poll, Target};
 pub(crate) use upper::Upper;

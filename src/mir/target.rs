@@ -20,6 +20,7 @@ pub(crate) trait Target: Sized + Clone + Debug {
     const RETURN_ADDRESS_BYTES: u32;
     /// Holds the callee of an indirect tail call: no argument does, and no epilogue changes it.
     const TAIL_CALLEE: PReg;
+    const POLL: Poll;
     /// Whether its conventions say how to pass a struct by value.
     const STRUCT_ARGUMENTS: bool;
     /// Whether rounding and `fma` may become calls into the runtime.
@@ -76,6 +77,15 @@ pub(crate) trait Target: Sized + Clone + Debug {
     /// What the prologue saves if the code changes these callee-saved registers, and how much stack
     /// that takes.
     fn saves(&self, call_conv: CallConv, changed: PRegSet) -> (PRegSet, u32);
+}
+
+/// The registers that a handler of an `interrupt_poll` finds things in.
+#[derive(Clone, Copy)]
+pub(crate) struct Poll {
+    /// The address that is loaded from, and afterwards the next.
+    pub pointer: PReg,
+    pub context: PReg,
+    pub scratch: PReg,
 }
 
 pub(crate) trait Instruction: Copy + Debug + PartialEq {

@@ -62,6 +62,8 @@ fn is_x64(isa: &dyn TargetIsa) -> bool {
 
 fn calls(func: &Function) -> impl Iterator<Item = (Inst, &Signature)> {
     let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    // In 0.138 a poll counts as a call, and asking for its signature panics.
+    let insts = insts.filter(|&inst| !differences::is_poll(func.dfg.insts[inst].opcode()));
     insts.filter_map(|inst| Some((inst, &func.dfg.signatures[func.dfg.call_signature(inst)?])))
 }
 

@@ -10,7 +10,7 @@ use super::{Abi, Verdict, cranelift_codegen, differences};
 use crate::ir::types::{F32, F64, I8, I16, I32, I64};
 use crate::ir::{
     AbiParam, ArgumentPurpose, CallConv, Callee, Entity, Extension, Function, Name, SigRef,
-    Signature, Slot, SourceLoc, StackLimit, Symbol, Type,
+    Signature, Slot, SourceLoc, StackLimit, Symbol, TrapCode, Type,
 };
 use crate::settings::Settings;
 
@@ -139,9 +139,21 @@ impl<'s, 'a> Declarations<'s, 'a> {
             signature: SigRef::new(signature.index()),
             symbol: function.map(|function| self.function(function)),
             patchable: function.is_some_and(|it| self.source.dfg.ext_funcs[it].patchable),
+            poll: None,
             site: None,
         });
         Ok(func.callees.len() as u32 - 1)
+    }
+
+    /// The index of a new callee for an `interrupt_poll`.
+    pub fn poll(&self, func: &mut Function, code: TrapCode) -> u32 {
+        let words = |count| std::iter::repeat_n(AbiParam::new(I64), count);
+        let (params, returns) = (words(2).collect(), words(1).collect());
+        let signature = SigRef::new(func.signatures.len());
+        func.signatures.push(Signature { params, returns, call_conv: CallConv::Tail });
+        let poll = Some(code);
+        func.callees.push(Callee { signature, symbol: None, patchable: false, poll, site: None });
+        func.callees.len() as u32 - 1
     }
 
     pub fn function(&self, function: clif::FuncRef) -> Symbol {

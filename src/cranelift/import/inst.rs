@@ -98,6 +98,12 @@ impl Importer<'_, '_> {
             Data::IntAddTrap { opcode: clif::Opcode::UaddOverflowTrap, args: [x, y], code } => {
                 Node::AddOrTrap { x: self.value(x), y: self.value(y), code: trap_code(code) }
             }
+            Data::IntAddTrap { opcode, code, .. } if differences::is_poll(opcode) => {
+                let callee = self.declarations.poll(&mut self.ed, trap_code(code));
+                let mut operands = self.operands(inst);
+                self.site(inst, callee, &mut operands)?;
+                Node::Call { op: Opcode::InterruptPoll, callee, args: self.ed.make_list(operands) }
+            }
             Data::CondTrap { opcode, arg, code } => {
                 Node::CondTrap { op: ours(opcode)?, x: self.value(arg), code: trap_code(code) }
             }

@@ -24,7 +24,6 @@ impl Importer<'_, '_> {
         if map.is_none() && table.is_none() {
             return Ok(());
         }
-        refuse_if(super::super::MINOR > 135, "exceptions and stack maps, after Cranelift 0.135")?;
         let roots = map.into_iter().flatten().map(|entry| self.root(entry));
         let mut site = Site { roots: roots.collect::<Verdict<_>>()?, clauses: None };
         if let Some(table) = table.map(|table| &dfg.exception_tables[table]) {

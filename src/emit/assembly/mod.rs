@@ -241,6 +241,20 @@ impl<S: Span> Assembly<S> {
         }
     }
 
+    /// The next instruction is the load of an `interrupt_poll`. Its stack map may not share an offset
+    /// with that of a call. A jump between the two may yet vanish, so only bytes are counted.
+    pub fn poll(&mut self, code: TrapCode, site: Option<u32>, nop: &[u8]) {
+        if let Some(site) = site {
+            let here = self.here().bytes;
+            let mut latest = self.records.iter().rev().take_while(|(at, _)| at.bytes == here);
+            if latest.any(|(_, record)| matches!(record, Record::CallSite(Some(_)))) {
+                self.put(nop);
+            }
+            self.record(Record::Poll(site));
+        }
+        self.trap(code);
+    }
+
     /// What follows has the debug tags of `tagged`.
     pub(super) fn debug_tags(&mut self, tagged: Option<Origin>) {
         if let Some(origin) = tagged {

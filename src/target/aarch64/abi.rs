@@ -7,7 +7,7 @@ use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 use super::AArch64;
 use crate::ir::CallConv;
-use crate::mir::{Convention, Pairs, Placement, Reg, Slots, Throws};
+use crate::mir::{Convention, Pairs, Placement, Poll, Reg, Slots, Throws};
 use crate::settings::TlsModel;
 
 const fn x(number: usize) -> PReg {
@@ -20,6 +20,7 @@ const fn v(number: usize) -> PReg {
 
 pub(super) const X0: PReg = x(0);
 pub(super) const X9: PReg = x(9);
+pub(super) const POLL: Poll = Poll { pointer: x(10), context: X0, scratch: X9 };
 pub(super) const PINNED: PReg = x(21);
 pub(super) const SCRATCH: Reg = Reg::physical(x(16));
 pub(super) const SECOND_SCRATCH: Reg = Reg::physical(x(17));

@@ -1,7 +1,7 @@
 //! Calls, thread-local storage, and the registers that are never allocated.
 
 use super::AArch64;
-use super::abi::{FP, LR, PINNED, SCRATCH, SP, X0};
+use super::abi::{FP, LR, PINNED, POLL, SCRATCH, SP, X0};
 use super::emit::Emitter;
 use super::encode::{self, Offset, Transfer};
 use super::inst::{Inst, Operand};
@@ -10,10 +10,11 @@ use super::protection::XPACLRI;
 use super::span::Span;
 use crate::emit::Reloc;
 use crate::frame::Frame;
-use crate::ir::Name;
+use crate::ir::{Name, TrapCode};
 use crate::mir::{Call, Callee, Reg, Size, Special, TailCall};
 use crate::settings::TlsModel;
 
+const NOP: u32 = 0xd503_201f;
 /// `mrs x16, tpidr_el0`.
 const READ_THREAD_POINTER: u32 = 0xd53b_d050;
 
@@ -27,6 +28,7 @@ impl Emitter<'_> {
             }
             Callee::Reg(target) => self.word(encode::call_to(*target)),
             Callee::ThreadLocal(model, name) => return self.thread_local(*model, name),
+            Callee::Poll(code) => return self.poll(*code, call.site),
         }
         self.0.call_site(call.site, call.tagged);
         if call.popped > 0 {
@@ -53,9 +55,14 @@ impl Emitter<'_> {
                 self.word(encode::jump_to(SCRATCH));
             }
             Callee::Reg(callee) => self.word(encode::jump_to(callee)),
-            Callee::ThreadLocal(..) => unreachable!("a lookup is never a tail call"),
+            Callee::ThreadLocal(..) | Callee::Poll(_) => unreachable!("it is never a tail call"),
         }
         self.0.call_site(None, None);
+    }
+
+    fn poll(&mut self, code: TrapCode, site: Option<u32>) {
+        self.0.poll(code, site, &NOP.to_le_bytes());
+        self.load_word(Reg::physical(POLL.scratch), Reg::physical(POLL.pointer), 0);
     }
 
     /// Leaves the address in x0. A variable has a descriptor, whose first word is the function to

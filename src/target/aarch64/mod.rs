@@ -56,6 +56,7 @@ impl Target for AArch64 {
 
     const RETURN_ADDRESS_BYTES: u32 = 0;
     const TAIL_CALLEE: PReg = abi::X9;
+    const POLL: crate::mir::Poll = abi::POLL;
     const STRUCT_ARGUMENTS: bool = false;
     const CALLS_LIBM: bool = false;
     const HALF_SAVED: PRegSet = abi::SAVED_FLOATS;

@@ -4,7 +4,7 @@ use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 use super::X64;
 use crate::ir::CallConv;
-use crate::mir::{Convention, Pairs, Placement, Throws};
+use crate::mir::{Convention, Pairs, Placement, Poll, Throws};
 use crate::settings::TlsModel;
 
 const fn gpr(encoding: usize) -> PReg {
@@ -23,6 +23,7 @@ pub(super) const XMM0: PReg = xmm(0);
 const RSI: PReg = gpr(6);
 const RDI: PReg = gpr(7);
 pub(super) const PINNED: PReg = gpr(15);
+pub(super) const POLL: Poll = Poll { pointer: gpr(11), context: RDI, scratch: gpr(10) };
 
 const fn set_of(regs: &[PReg]) -> PRegSet {
     match regs {

@@ -80,6 +80,7 @@ impl Target for X64 {
 
     const RETURN_ADDRESS_BYTES: u32 = 8;
     const TAIL_CALLEE: PReg = abi::RAX;
+    const POLL: crate::mir::Poll = abi::POLL;
     const STRUCT_ARGUMENTS: bool = true;
     const CALLS_LIBM: bool = true;
     const ABILITIES: Abilities = Abilities {

@@ -9,12 +9,13 @@ use super::frame::return_address;
 use super::{Encoder, at, indexed, offset_from};
 use crate::emit::Reloc;
 use crate::frame::Frame;
-use crate::ir::{LibCall, Name};
+use crate::ir::{LibCall, Name, TrapCode};
 use crate::mir::{Call, Callee, Special, TailCall};
 use crate::settings::TlsModel;
-use crate::target::x64::abi::PINNED;
+use crate::target::x64::abi::{PINNED, POLL};
 
 const OPERAND_SIZE: u8 = 0x66;
+const NOP: u8 = 0x90;
 const REX_W: u8 = 0x48;
 /// `mov rcx, gs:[0x58]`: where Windows keeps a thread's table of storage blocks. The assembler has
 /// no segments.
@@ -30,6 +31,7 @@ impl Encoder<'_> {
             }
             Callee::Reg(reg) => put!(self, callq_m(reg.encoding())),
             Callee::ThreadLocal(model, name) => return self.thread_local(*model, name),
+            Callee::Poll(code) => return self.poll(*code, call.site),
         }
         self.asm.call_site(call.site, call.tagged);
         self.move_stack(-(call.popped as i32));
@@ -47,9 +49,15 @@ impl Encoder<'_> {
                 self.asm.reloc_last(4, Reloc::X86CallPCRel4, name, -4);
             }
             Callee::Reg(reg) => put!(self, jmpq_m(reg.encoding())),
-            Callee::ThreadLocal(..) => unreachable!("a lookup is never a tail call"),
+            Callee::ThreadLocal(..) | Callee::Poll(_) => unreachable!("it is never a tail call"),
         }
         self.asm.call_site(None, None);
+    }
+
+    fn poll(&mut self, code: TrapCode, site: Option<u32>) {
+        self.asm.poll(code, site, &[NOP]);
+        let [scratch, pointer] = [POLL.scratch, POLL.pointer].map(|preg| preg.hw_enc() as u8);
+        put!(self, movq_rm(scratch, offset_from(pointer, 0)));
     }
 
     /// Leaves the address in `rax`. Linkers know the sequences for ELF and Mach-O, and rewrite them.

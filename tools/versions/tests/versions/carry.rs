@@ -54,10 +54,13 @@ pub fn code(code: &CompiledCode) -> old::CompiledCode {
     let mut new = tree(&code.buffer);
     let new = if MINOR >= 137 { field(&mut new, "inner") } else { &mut new };
     let kept = ["data", "relocs", "traps", "call_sites", "exception_handlers", "user_stack_maps"];
-    let dropped =
-        "patchable_call_sites srclocs debug_tags debug_tag_pool unwind_info nop_units".split(' ');
+    let dropped = "patchable_call_sites srclocs debug_tags debug_tag_pool nop_units".split(' ');
     let mut fields = Vec::from(kept.map(|name| (name.into(), field(new, name).clone())));
     fields.extend(dropped.map(|name| (name.into(), Value::Array(Vec::new()))));
+    // Saves are found from the frame pointer, which moves with the record.
+    let mut steps = field(new, "unwind_info").clone();
+    steps.as_array_mut().unwrap().retain(|step| !format!("{step:?}").contains("FrameRecordMoved"));
+    fields.push(("unwind_info".into(), steps));
     let alignment = field(new, if MINOR >= 137 { "min_alignment" } else { "alignment" }).clone();
     fields.extend([("alignment".into(), alignment), ("frame_layout".into(), Value::Null)]);
     let buffer = Value::Map(fields).deserialized().unwrap();

@@ -16,6 +16,7 @@ mod v0_135 {
     mod fallback;
     mod modules;
     mod records;
+    mod sites;
 }
 
 #[cfg(feature = "cranelift-0_136")]
@@ -32,6 +33,7 @@ mod v0_136 {
     mod fallback;
     mod modules;
     mod records;
+    mod sites;
 }
 
 #[cfg(feature = "cranelift-0_137")]
@@ -48,6 +50,8 @@ mod v0_137 {
     mod fallback;
     mod modules;
     mod records;
+    mod sites;
+    mod throws;
     mod wrapper;
 }
 
@@ -64,7 +68,10 @@ mod v0_138 {
     mod corpus;
     mod fallback;
     mod modules;
+    mod polls;
     mod records;
+    mod sites;
+    mod throws;
     mod volatile;
     mod wrapper;
 }
@@ -83,7 +90,10 @@ mod v0_139 {
     mod fallback;
     mod modules;
     mod newest;
+    mod polls;
     mod records;
+    mod sites;
+    mod throws;
     mod volatile;
     mod wrapper;
 }
