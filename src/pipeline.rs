@@ -62,9 +62,15 @@ macro_rules! passes {
 
 passes! {
     ON_IR: fn optimize(ed: Editor) {
+        /// Turns the fields of a stack slot whose address goes nowhere into values.
+        Slots = "slots" => opt::dissolve_slots(ed),
+        /// In loops, leads an edge past a branch that it decides.
+        Thread = "thread" => opt::thread(ed),
         /// Removes constant branches, parameters that have one value, and needless loads and stores,
         /// and moves invariants out of loops.
         Simplify = "simplify" => opt::simplify(ed),
+        /// Runs the first trip of a small loop apart, to keep memory at fixed addresses in registers.
+        Peel = "peel" => opt::peel(ed),
         /// Moves bitcasts and repeated expressions across block parameters.
         Params = "params" => opt::move_across_params(ed),
         /// Turns divisions by constants into products, and tests of their remainders into tests of

@@ -5,7 +5,7 @@
 //! If two loads of the same bytes have one version and the first dominates the second, they agree.
 
 use super::Flow;
-use crate::ir::{Access, Block, Function, Inst, Node, Table};
+use crate::ir::{Access, Block, Function, Inst, Node, Opcode, Table, Value};
 
 /// Alias regions are sorted into this many classes. Two of one class are taken to overlap.
 const CLASSES: usize = 15;
@@ -52,11 +52,26 @@ fn changed_by(func: &Function, inst: Inst) -> Classes {
     }
 }
 
+/// Where the access starts, with a small constant in its address counted as offset.
+pub(crate) fn base_and_offset(func: &Function, access: Access) -> (Value, i64) {
+    match func.node(access.addr) {
+        Node::Binary { op: Opcode::Iadd, x, y }
+            if let Some(Ok(step)) = func.constant(y).map(i32::try_from) =>
+        {
+            (func.resolve(x), i64::from(step) + i64::from(access.offset))
+        }
+        _ => (func.resolve(access.addr), access.offset.into()),
+    }
+}
+
 /// Whether the two accesses may share a byte.
 pub(crate) fn may_overlap(func: &Function, a: Access, b: Access) -> bool {
-    let start = |access: Access| match func.node(access.addr) {
-        Node::StackAddr { slot, offset } => (Err(slot), offset + i64::from(access.offset)),
-        _ => (Ok(func.resolve(access.addr)), access.offset.into()),
+    let start = |access: Access| {
+        let (base, from) = base_and_offset(func, access);
+        match func.node(base) {
+            Node::StackAddr { slot, offset } => (Err(slot), offset + from),
+            _ => (Ok(base), from),
+        }
     };
     let ((base_a, from_a), (base_b, from_b)) = (start(a), start(b));
     let meet =

@@ -12,5 +12,5 @@ mod order;
 pub(crate) use dominators::Dominators;
 pub(crate) use flow::Flow;
 pub(crate) use graph::Graph;
-pub(crate) use memory::{Memory, Source, may_overlap};
+pub(crate) use memory::{Memory, Source, base_and_offset, may_overlap};
 pub(crate) use order::{Loop, Order};

@@ -105,13 +105,17 @@ impl Frame {
         let mut end = u64::from(code.outgoing_bytes) + u64::from(code.spill_bytes);
         let mut slots = Vec::with_capacity(func.slots.len());
         for data in &func.slots {
+            if data.is_gone {
+                slots.push(end as u32);
+                continue;
+            }
             end = end.next_multiple_of(1 << data.align_shift.clamp(3, LOG2_STACK_ALIGNMENT));
             end += excess_alignment(data.align_shift)
                 .map_or(0, |log2| (1 << log2) - (1 << LOG2_STACK_ALIGNMENT));
             slots.push(end as u32);
             end += u64::from(data.size);
         }
-        let only_saves = !calls && !inspects && end == 0 && func.slots.is_empty();
+        let only_saves = !calls && !inspects && end == 0 && !func.has_slots();
         let size = (end + u64::from(saved_bytes)).next_multiple_of(if only_saves { 8 } else { 16 });
         if size > MAX_FRAME_BYTES {
             return Err(Failure::FrameTooLarge);
@@ -158,7 +162,7 @@ impl Frame {
         !settings.is_windows
             && !settings.compact_unwind
             && func.signature.call_conv != CallConv::WindowsFastcall
-            && func.slots.is_empty()
+            && !func.has_slots()
             && func.labels.is_none()
     }
 

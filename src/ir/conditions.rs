@@ -75,6 +75,12 @@ conditions!(FloatCC {
 });
 
 impl IntCC {
+    /// The answer for two constants of one type. Sign-extended as they are, they keep both orders.
+    pub fn holds(self, a: i64, b: i64) -> bool {
+        let order = if self as u8 & SIGNED != 0 { a.cmp(&b) } else { (a as u64).cmp(&(b as u64)) };
+        self as u8 & [LESS, EQUAL, GREATER][(order as i8 + 1) as usize] != 0
+    }
+
     /// The condition that holds exactly when this one does not.
     pub fn complement(self) -> Self {
         Self::of(self as u8 ^ (LESS | EQUAL | GREATER))

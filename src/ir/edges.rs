@@ -89,15 +89,38 @@ impl Function {
 
     /// Removes an edge that was taken from its block, and what only its arguments needed.
     pub fn drop_edge(&mut self, edge: Edge) {
+        self.detach(edge);
+        for arg in std::mem::take(&mut self.edges[edge.index()].args) {
+            self.let_go(arg);
+        }
+    }
+
+    fn detach(&mut self, edge: Edge) {
         let EdgeData { to, arrival, .. } = self.edges[edge.index()];
         let incoming = &mut self.blocks[to.index()].incoming;
         incoming.swap_remove(arrival as usize);
         if let Some(moved) = incoming.get(arrival as usize) {
             self.edges[moved.index()].arrival = arrival;
         }
-        for arg in std::mem::take(&mut self.edges[edge.index()].args) {
-            self.let_go(arg);
-        }
+    }
+
+    /// Leads the edge to another block, whose parameters its arguments fit.
+    pub fn redirect(&mut self, edge: Edge, to: Block) {
+        self.detach(edge);
+        let (incoming, data) =
+            (&mut self.blocks[to.index()].incoming, &mut self.edges[edge.index()]);
+        (data.to, data.arrival) = (to, incoming.len() as u32);
+        incoming.push(edge);
+    }
+
+    /// Puts a new block on the edge, which then passes the arguments.
+    pub fn split_edge(&mut self, edge: Edge) -> Block {
+        let block = self.add_block(self.is_cold(self.target(edge)));
+        self.set_terminator(block, Node::Jump, self.origin(self.branch(edge)));
+        let onward = self.add_edge(block, self.target(edge));
+        self.edges[onward.index()].args = std::mem::take(&mut self.edges[edge.index()].args);
+        self.redirect(edge, block);
+        block
     }
 
     /// Makes the block jump along one of its edges, and removes the others.

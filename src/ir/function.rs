@@ -72,6 +72,10 @@ impl SourceLoc {
 pub(crate) struct Slot {
     pub size: u32,
     pub align_shift: u8,
+    /// Whether a key or a debug tag may let the embedder find its bytes.
+    pub is_named: bool,
+    /// Whether values have taken its place, so that it needs no room.
+    pub is_gone: bool,
 }
 
 /// The lowest address that the function's frame may have.
@@ -196,6 +200,11 @@ impl Function {
         (self.stack_limit, self.labels, self.counts) = Default::default();
         (self.has_vectors, self.has_i128, self.has_aliases, self.has_tagged_calls) =
             Default::default();
+    }
+
+    /// Whether any stack slot is left.
+    pub fn has_slots(&self) -> bool {
+        self.slots.iter().any(|slot| !slot.is_gone)
     }
 
     pub fn num_values(&self) -> usize {

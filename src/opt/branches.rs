@@ -10,6 +10,8 @@ use crate::ir::{Block, Edge, Inst, Node, Opcode, Value, is_word};
 /// replace it.
 const MAX_SPECULATED: usize = 2;
 const MAX_SELECTS: usize = 2;
+/// How many values of a loop a condition is traced through. If it needs more, the branch stays.
+const MAX_CHAIN: usize = 48;
 
 pub(crate) fn simplify_branches(ed: &mut Editor) {
     for trap in ed.find(&[Opcode::Trapz, Opcode::Trapnz]) {
@@ -67,6 +69,7 @@ fn to_selects(ed: &mut Editor, block: Block, condition: Value) -> Option<()> {
         || yes.insts.len() + no.insts.len() > MAX_SPECULATED
         || differing().count() > MAX_SELECTS
         || !differing().all(|&(a, _)| is_word(ed.ty(a)))
+        || waits_for_load(ed, block, condition, ed.target(yes.edge), &pairs)
     {
         return None;
     }
@@ -80,6 +83,43 @@ fn to_selects(ed: &mut Editor, block: Block, condition: Value) -> Option<()> {
     }
     ed.keep_edge(edge);
     Some(())
+}
+
+/// Whether the condition needs a load whose address follows from what the branch chose on an earlier
+/// trip. A select would make each trip wait for that load, where a predicted branch runs ahead.
+fn waits_for_load(
+    ed: &Editor,
+    block: Block,
+    condition: Value,
+    join: Block,
+    pairs: &[(Value, Value)],
+) -> bool {
+    let Some(lp) = ed.flow.order.innermost(block) else { return false };
+    let mut chain = vec![(ed.resolve(condition), false)];
+    for next in 0..MAX_CHAIN {
+        let Some(&(value, is_address)) = chain.get(next) else { return false };
+        let is_address = is_address || ed.opcode(value).can_load();
+        let mut reach = |value| {
+            let is_inside = ed.flow.order.contains(lp, ed.block_of(value));
+            if is_inside && !chain.contains(&(value, is_address)) {
+                chain.push((value, is_address));
+            }
+        };
+        match (ed.as_param(value), ed.inst_of(value)) {
+            (Some((home, at)), _) if home == join && is_address && pairs[at].0 != pairs[at].1 => {
+                return true;
+            }
+            (Some((home, at)), _) => {
+                ed.incoming(home)
+                    .iter()
+                    .take(MAX_CHAIN)
+                    .for_each(|&edge| reach(ed.argument(edge, at)));
+            }
+            (_, Some(inst)) => ed.for_args(inst, reach),
+            _ => {}
+        }
+    }
+    true
 }
 
 fn arm(ed: &Editor, edge: Edge) -> Option<Arm> {

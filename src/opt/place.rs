@@ -10,7 +10,7 @@
 use smallvec::SmallVec;
 
 use super::Editor;
-use crate::ir::{Block, Inst, Marks, Node, Table, Value};
+use crate::ir::{Block, Inst, Marks, Node, Opcode, Table, Value};
 
 /// How many loops an instruction may stop short of. With more in the way, it stays in its block.
 const MAX_LOOPS: usize = 8;
@@ -19,6 +19,14 @@ pub(crate) fn place(ed: &mut Editor) {
     let flow = ed.flow.clone();
     let (plans, arrivals) = (Table::new(ed.num_values()), Table::new(ed.num_blocks()));
     let mut placer = Placer { plans, arrivals, order: Vec::new(), stack: Vec::new() };
+    for call in ed.find(&[Opcode::Call, Opcode::CallIndirect]) {
+        // What is made for a call would need a saved register to outlast it.
+        for arg in ed.args(call) {
+            if ed.is_cheap(arg) && ed.uses(ed.args(arg)[0]) > 1 {
+                ed.mark(arg, Marks::SHARED);
+            }
+        }
+    }
     for &block in flow.blocks().iter().rev() {
         let mut next = Some(ed.terminator(block));
         while let Some(inst) = next {

@@ -6,6 +6,9 @@ use cranelift_codegen::ir as clif;
 use super::cranelift_codegen;
 use crate::ir::{Block, Edge, Entity, Function, Node, Origin};
 
+/// With how many of the latest edges of a table an entry is compared, to share one.
+const MAX_COMPARED: usize = 8;
+
 /// Where in the input each block and each edge comes from.
 pub(super) struct Outline {
     heads: Vec<Head>,
@@ -145,8 +148,12 @@ impl Outline {
             let is_same = |edge: &Edge| {
                 edge.index() >= first && self.call(*edge).args(pool).eq(call.args(pool))
             };
-            let edge =
-                self.of_input[target].latest.filter(is_same).unwrap_or_else(|| add(self, call));
+            let same_target = |edge: &Edge| self.call(*edge).block(pool) == call.block(pool);
+            let recent = (first..self.calls.len()).rev().take(MAX_COMPARED).map(Edge::new);
+            let latest = self.of_input[target].latest;
+            let known = latest
+                .and_then(|it| [it].into_iter().chain(recent.filter(same_target)).find(is_same));
+            let edge = known.unwrap_or_else(|| add(self, call));
             self.of_input[target].latest = Some(edge);
             (edge.index() - first) as u32
         });

@@ -100,7 +100,12 @@ impl<'s, 'a> Declarations<'s, 'a> {
         func.signature = this.checked(&source.signature)?;
         func.signatures.resize(source.dfg.signatures.len(), Signature::default());
         let slots = source.sized_stack_slots.values();
-        func.slots.extend(slots.map(|it| Slot { size: it.size, align_shift: it.align_shift }));
+        func.slots.extend(slots.map(|it| Slot {
+            size: it.size,
+            align_shift: it.align_shift,
+            is_named: it.key.is_some() || !source.debug_tags.is_empty(),
+            is_gone: false,
+        }));
         let base = source.params.base_srcloc();
         func.sources.extend(source.srclocs.values().map(|loc| source_loc(loc.expand(base))));
         if let Some((limit, handler)) = differences::stack_limit(source) {

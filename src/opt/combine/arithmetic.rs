@@ -97,19 +97,7 @@ impl Combiner<'_, '_> {
     }
 
     pub fn compare_ints(&self, cc: &IntCC, a: i64, b: i64) -> i64 {
-        let (ua, ub) = (a as u64, b as u64);
-        i64::from(match cc {
-            IntCC::Equal => a == b,
-            IntCC::NotEqual => a != b,
-            IntCC::SignedLessThan => a < b,
-            IntCC::SignedLessThanOrEqual => a <= b,
-            IntCC::SignedGreaterThan => a > b,
-            IntCC::SignedGreaterThanOrEqual => a >= b,
-            IntCC::UnsignedLessThan => ua < ub,
-            IntCC::UnsignedLessThanOrEqual => ua <= ub,
-            IntCC::UnsignedGreaterThan => ua > ub,
-            IntCC::UnsignedGreaterThanOrEqual => ua >= ub,
-        })
+        cc.holds(a, b).into()
     }
 
     pub fn compare_floats(&self, cc: &FloatCC, ty: Type, a: i64, b: i64) -> i64 {

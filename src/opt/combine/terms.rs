@@ -47,11 +47,20 @@ impl Combiner<'_, '_> {
     }
 
     pub fn high_product(&mut self, x: Value, y: Value) -> Option<Extension> {
-        let halves = [(Opcode::Smulhi, Extension::Sign), (Opcode::Umulhi, Extension::Zero)];
-        let found = halves
-            .into_iter()
-            .find(|&(op, _)| self.ed.lookup(I32, Node::Binary { op, x, y }).is_some());
-        found.map(|(_, ext)| ext)
+        let halves = [
+            (Extension::Sign, Opcode::Smulhi, Opcode::Sshr),
+            (Extension::Zero, Opcode::Umulhi, Opcode::Ushr),
+        ];
+        let half = self.ed.int(I64, 32);
+        let find = |ty, op, x, y| self.ed.lookup(ty, Node::Binary { op, x, y });
+        // One that came earlier is a shifted product by now.
+        let shifted = |ext: Extension, shift| {
+            let [x, y] = [x, y].map(|x| self.ed.lookup(I64, Node::Unary { op: ext.opcode(), x }));
+            find(I64, shift, find(I64, Opcode::Imul, x?, y?)?, half)
+        };
+        let is_wanted =
+            |&(ext, op, shift): &_| find(I32, op, x, y).or_else(|| shifted(ext, shift)).is_some();
+        halves.into_iter().find(is_wanted).map(|(ext, ..)| ext)
     }
 
     pub fn pays_to_distribute(&mut self, &ext: &Extension, value: Value) -> Option<()> {

@@ -8,7 +8,7 @@ use crate::opt::Editor;
 
 /// A loop with one way in and one way round.
 #[derive(Clone, Copy)]
-pub(super) struct SimpleLoop {
+pub(crate) struct SimpleLoop {
     pub header: Block,
     pub entry: Edge,
     pub back: Edge,
@@ -16,7 +16,7 @@ pub(super) struct SimpleLoop {
 
 /// A parameter of the header that each trip adds a constant to.
 #[derive(Clone, Copy)]
-pub(super) struct Counter {
+pub(crate) struct Counter {
     pub param: Value,
     pub start: Value,
     pub next: Value,
@@ -76,6 +76,17 @@ impl SimpleLoop {
         ed.append_argument(self.back, next);
         (param, next)
     }
+}
+
+/// Whether a counter is certain to end a loop that has none inside it.
+pub(crate) fn is_finite(ed: &Editor, lp: &Loop, simple: SimpleLoop) -> bool {
+    // A cycle with several ways in is no loop, but may be as endless.
+    let is_forward = |&edge: &Edge| {
+        edge == simple.back || !ed.flow.dominators.retreats(ed.source(edge), ed.target(edge))
+    };
+    let mut counters = (0..ed.params(lp.header).len()).filter_map(|it| simple.counter(ed, it));
+    lp.own_blocks.iter().all(|&block| ed.edges(block).iter().all(is_forward))
+        && counters.any(|counter| ExitTest::find(ed, lp, simple, counter).is_some())
 }
 
 impl ExitTest {

@@ -4,5 +4,6 @@ mod counter;
 mod hoist;
 mod reduce;
 
+pub(super) use counter::{SimpleLoop, is_finite};
 pub(crate) use hoist::hoist;
 pub(crate) use reduce::reduce;

@@ -10,6 +10,7 @@ mod params;
 use super::Editor;
 use crate::ir::{Block, Inst, Marks, Node, Opcode, Set};
 use memory::Accesses;
+pub(super) use params::forward_at_join;
 
 /// How often the walk is repeated because branches went, which may decide parameters and so more
 /// branches.
@@ -59,7 +60,7 @@ impl Walk {
             self.unreached.insert(block);
             return ed.take_edges(block).into_iter().for_each(|edge| ed.drop_edge(edge));
         }
-        params::forward_at_join(ed, block);
+        forward_at_join(ed, block);
         self.accesses.enter(ed, block);
         let may_hoist = ed.settings.hoists && ed.flow.order.depth(block) > 0 && !ed.is_cold(block);
         ed.for_insts(block, |ed, inst| self.inst(ed, inst, may_hoist));

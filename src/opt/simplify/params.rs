@@ -65,7 +65,7 @@ fn passed_to(ed: &Editor, guesses: &Table<Value, Guess>, param: Value) -> Guess 
 }
 
 /// For a block that all its edges come to from earlier ones.
-pub(super) fn forward_at_join(ed: &mut Editor, block: Block) {
+pub(crate) fn forward_at_join(ed: &mut Editor, block: Block) {
     let [first, others @ ..] = ed.incoming(block) else { return };
     let mut found = Vec::new();
     for (position, &param) in ed.params(block).iter().enumerate() {

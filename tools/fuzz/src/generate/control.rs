@@ -32,7 +32,7 @@ impl Generator<'_> {
 
     fn any_statement(&mut self) {
         let may_nest = self.may_nest();
-        match self.rng.u32(..88) {
+        match self.rng.u32(..93) {
             _ if self.nans == Nans::Canonical && self.one_in(3) => {
                 let value = self.float_expression();
                 self.keep(value);
@@ -80,6 +80,7 @@ impl Generator<'_> {
             72 => self.vector_statement(),
             78 if may_nest => self.throw_and_catch(),
             79 => self.collect(),
+            80..=84 if may_nest => self.locals(),
             73..=77 => {
                 for _ in 0..self.rng.u32(2..=8) {
                     let value = self.instance(IDENTITIES);

@@ -14,6 +14,7 @@ mod endless;
 mod exits;
 mod expression;
 mod frame;
+mod locals;
 mod memory;
 mod narrow;
 mod redundancy;

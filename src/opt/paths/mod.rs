@@ -1,0 +1,8 @@
+//! The passes that copy blocks, so that each copy can make use of how it is reached.
+
+mod copies;
+mod peel;
+mod thread;
+
+pub(crate) use peel::peel;
+pub(crate) use thread::thread;

@@ -1,0 +1,174 @@
+//! Runs the first trip of a small loop apart, so that the others find in registers the *cells* that
+//! it has loaded or stored: bytes at a fixed address, which every trip accesses.
+//!
+//! No access moves above a branch, and none is left out before the same bytes have been accessed.
+
+use rustc_hash::FxHashMap;
+
+use super::copies::{self, Copies};
+use crate::analysis::{Loop, base_and_offset, may_overlap};
+use crate::ir::types::INVALID;
+use crate::ir::{Access, Block, Edge, Endianness, Entity, Inst, Node, Opcode, Type, Value};
+use crate::opt::loops::{SimpleLoop, is_finite};
+use crate::opt::variable::Variable;
+use crate::opt::{Editor, cell, simplify};
+
+const MAX_INSTS: usize = 64;
+/// How many cells a loop keeps at most. Each takes a register.
+const MAX_CELLS: usize = 6;
+/// How many loops of a function are peeled at most. What they compute may have to be carried all
+/// through it.
+const MAX_LOOPS: usize = 16;
+
+struct Cell {
+    ty: Type,
+    /// In the order of the code.
+    accesses: Vec<Inst>,
+    /// One that runs on every trip.
+    witness: Inst,
+    /// Whether it is stored only when the loop ends. The witness is then a store.
+    is_stored_last: bool,
+}
+
+struct Plan<'f> {
+    lp: &'f Loop,
+    simple: SimpleLoop,
+    cells: Vec<Cell>,
+}
+
+pub(crate) fn peel(ed: &mut Editor) {
+    if !copies::may_copy(ed) || !ed.settings.hoists || !ed.settings.follows_memory {
+        return;
+    }
+    let flow = ed.flow.clone();
+    let loops = flow.order.loops().iter().filter(|lp| lp.height == 0 && !ed.is_cold(lp.header));
+    let plans = Vec::from_iter(loops.filter_map(|lp| plan(ed, lp)).take(MAX_LOOPS));
+    if plans.is_empty() {
+        return;
+    }
+    let (mut copies, mut twins, mut headers) =
+        (Copies::default(), FxHashMap::default(), Vec::new());
+    for Plan { lp, .. } in &plans {
+        ed.fired("fold_first_trip", ed.terminator(lp.header));
+        let mut blocks = FxHashMap::default();
+        for &block in &lp.own_blocks {
+            let (copy, map) = copies.copy(ed, block);
+            blocks.insert(block, copy);
+            twins.extend(map);
+        }
+        headers.extend(blocks.get(&lp.header).map(|&header| (header, ed.num_blocks())));
+        for block in &lp.own_blocks {
+            for position in 0..ed.edges(blocks[block]).len() {
+                let edge = ed.edges(blocks[block])[position];
+                if let Some(&to) =
+                    blocks.get(&ed.target(edge)).filter(|_| ed.target(edge) != lp.header)
+                {
+                    ed.redirect(edge, to);
+                }
+            }
+        }
+    }
+    // The way into a loop may be the way out of another, which has a copy by now.
+    for (Plan { lp, simple, .. }, (header, end)) in plans.iter().zip(headers) {
+        let is_entry = |&edge: &Edge| {
+            edge != simple.back && !(header.index()..end).contains(&ed.source(edge).index())
+        };
+        for edge in Vec::from_iter(ed.incoming(lp.header).iter().copied().filter(is_entry)) {
+            ed.redirect(edge, header);
+        }
+    }
+    copies.repair(ed);
+    ed.subject = None;
+    for Plan { lp, cells, .. } in &plans {
+        let mut exits = Vec::new();
+        if cells.iter().any(|cell| cell.is_stored_last) {
+            let edges = lp.own_blocks.iter().flat_map(|&block| ed.edges(block));
+            exits.extend(edges.filter(|&&edge| !lp.own_blocks.contains(&ed.target(edge))));
+        }
+        let exits = Vec::from_iter(exits.into_iter().map(|edge| ed.split_edge(edge)));
+        for cell in cells {
+            keep(ed, cell, twins[&cell.witness], &twins, &exits);
+        }
+    }
+    copies.release(ed);
+    ed.reanalyze();
+    simplify(ed);
+}
+
+fn keep(
+    ed: &mut Editor,
+    cell: &Cell,
+    witness: Inst,
+    twins: &FxHashMap<Value, Value>,
+    exits: &[Block],
+) {
+    let mut variable = Variable::new(cell.ty);
+    for inst in cell.accesses.iter().map(|inst| twins[inst]) {
+        let (block, value) = (ed.block_of(inst), cell::contents(ed, inst, cell.ty));
+        variable.set(ed, block, value);
+    }
+    cell::forward(ed, &mut variable, cell.ty, &cell.accesses);
+    if cell.is_stored_last {
+        // The first trip has written these bytes, so no path gains a store to others.
+        ed.fired("fold_store_after_loop", cell.witness);
+        let access = Access { ty: cell.ty, ..ed.node(witness).access().expect("it is a store") };
+        for &exit in exits {
+            let x = variable.at_start(ed, exit);
+            let store = Node::Store { order: Endianness::Little, x, access };
+            ed.func.insert(ed.terminator(exit), INVALID, store);
+        }
+        for &inst in &cell.accesses {
+            if ed.is_live(inst) {
+                ed.remove(inst);
+            }
+        }
+    }
+    variable.finish(ed);
+}
+
+fn plan<'f>(ed: &Editor, lp: &'f Loop) -> Option<Plan<'f>> {
+    let simple = SimpleLoop::of(ed, lp)?;
+    let fits = |size, &block| Some(size + copies::size(ed, block, MAX_INSTS - size)?);
+    lp.own_blocks.iter().try_fold(0, fits)?;
+    let insts = || lp.own_blocks.iter().flat_map(|&block| ed.insts(block));
+    let accesses = insts().filter_map(|inst| Some((inst, ed.node(inst).access()?)));
+    let accesses = Vec::from_iter(accesses);
+    if accesses.iter().any(|(_, access)| access.flags.volatile()) {
+        return None;
+    }
+    // Memory is seen at a trap, and in a loop that never ends.
+    let is_unseen = || {
+        !insts().any(|inst| ed.opcode(inst).can_trap())
+            && accesses.iter().all(|(_, access)| access.flags.notrap())
+            && is_finite(ed, lp, simple)
+    };
+    let is_store = |inst| ed.opcode(inst) == Opcode::Store;
+    let bytes = |access: Access| (base_and_offset(ed, access), access.ty);
+    let mut cells: Vec<Cell> = Vec::new();
+    for &(inst, access) in &accesses {
+        if cells.len() == MAX_CELLS
+            || ed.opcode(inst) != Opcode::Load
+            || ed.is_pure(inst)
+            || !simple.is_invariant(ed, base_and_offset(ed, access).0)
+            || cells.iter().any(|cell| cell.accesses.contains(&inst))
+        {
+            continue;
+        }
+        let is_own = |&(inst, other): &(Inst, Access)| {
+            cell::plain_access(ed, inst).is_some()
+                && !ed.is_pure(inst)
+                && (bytes(other), other.flags.region) == (bytes(access), access.flags.region)
+        };
+        let own = Vec::from_iter(accesses.iter().filter(|it| is_own(it)).map(|&(inst, _)| inst));
+        let others = || accesses.iter().filter(|it| !is_own(it) && may_overlap(ed, access, it.1));
+        let every_trip = own.iter().copied().filter(|&inst| simple.runs_every_trip(ed, inst));
+        if let Some(witness) = every_trip.max_by_key(|&inst| is_store(inst))
+            && own.contains(&inst)
+            && !others().any(|&(inst, _)| is_store(inst))
+        {
+            let is_stored_last = is_store(witness) && others().next().is_none() && is_unseen();
+            cells.push(Cell { ty: access.ty, accesses: own, witness, is_stored_last });
+        }
+    }
+    (!cells.is_empty()).then_some(Plan { lp, simple, cells })
+}
