@@ -69,6 +69,8 @@ passes! {
         /// Removes constant branches, parameters that have one value, and needless loads and stores,
         /// and moves invariants out of loops.
         Simplify = "simplify" => opt::simplify(ed),
+        /// Makes two loops of a small one that branches on an invariant.
+        Unswitch = "unswitch" => opt::unswitch(ed),
         /// Runs the first trip of a small loop apart, to keep memory at fixed addresses in registers.
         Peel = "peel" => opt::peel(ed),
         /// Moves bitcasts and repeated expressions across block parameters.
@@ -84,6 +86,8 @@ passes! {
         Promote = "promote" => opt::promote(ed),
         /// Decides the tests before a trap, and those inside a division, that the facts prove.
         Checks = "checks" => opt::prove_checks(ed),
+        /// Runs only the last trip of a loop that does nothing but count.
+        Finish = "finish" => opt::finish(ed),
         /// Computes the cheap invariants of a loop before it too, where a register can be spared.
         Hoist = "hoist" => opt::hoist(ed),
         /// Steps pointers in place of indexing by a counter, and counts down to zero.

@@ -7,7 +7,7 @@
 use super::Editor;
 use crate::analysis::facts::Place;
 use crate::ir::types::I8;
-use crate::ir::{Extension, Inst, Marks, Node, Opcode, Value, is_word};
+use crate::ir::{Extension, Inst, IntCC, Marks, Node, Opcode, Value, is_word};
 
 pub(crate) fn prove_checks(ed: &mut Editor) {
     use Opcode::{Sdiv, Srem, Trapnz, Trapz, Udiv, Urem};
@@ -30,8 +30,15 @@ pub(crate) fn prove_checks(ed: &mut Editor) {
 
 fn decide(ed: &mut Editor, check: Inst, condition: Value) {
     let trust = ed.trust(condition);
-    if let Node::Icmp { cc, x, y } = ed.node(condition)
-        && is_word(ed.ty(x))
+    let (cc, x, y) = match ed.node(condition) {
+        Node::Icmp { cc, x, y } => (cc, x, y),
+        // The test of a tag.
+        Node::Binary { op: Opcode::Band, y, .. } if is_word(ed.ty(y)) && ed.is_constant(y) => {
+            (IntCC::UnsignedGreaterThan, condition, ed.func.int(ed.ty(condition), 0))
+        }
+        _ => return,
+    };
+    if is_word(ed.ty(x))
         && let Some(truth) = ed.query(Place::Before(check), condition, trust).decide(cc, x, y)
     {
         ed.fired("fold_proved_check", check);

@@ -48,6 +48,13 @@ impl SimpleLoop {
         !ed.flow.dominates(self.header, ed.block_of(value))
     }
 
+    /// For a loop with none inside it. A cycle with several ways in is no loop, but may be as endless.
+    pub fn has_one_cycle(self, ed: &Editor, lp: &Loop) -> bool {
+        let retreats = |edge| ed.flow.dominators.retreats(ed.source(edge), ed.target(edge));
+        let mut edges = lp.own_blocks.iter().flat_map(|&block| ed.edges(block));
+        edges.all(|&edge| edge == self.back || !retreats(edge))
+    }
+
     pub fn runs_every_trip(self, ed: &Editor, inst: Inst) -> bool {
         ed.flow.dominates(ed.block_of(inst), ed.source(self.back))
     }
@@ -80,13 +87,8 @@ impl SimpleLoop {
 
 /// Whether a counter is certain to end a loop that has none inside it.
 pub(crate) fn is_finite(ed: &Editor, lp: &Loop, simple: SimpleLoop) -> bool {
-    // A cycle with several ways in is no loop, but may be as endless.
-    let is_forward = |&edge: &Edge| {
-        edge == simple.back || !ed.flow.dominators.retreats(ed.source(edge), ed.target(edge))
-    };
     let mut counters = (0..ed.params(lp.header).len()).filter_map(|it| simple.counter(ed, it));
-    lp.own_blocks.iter().all(|&block| ed.edges(block).iter().all(is_forward))
-        && counters.any(|counter| ExitTest::find(ed, lp, simple, counter).is_some())
+    simple.has_one_cycle(ed, lp) && counters.any(|it| ExitTest::find(ed, lp, simple, it).is_some())
 }
 
 impl ExitTest {
@@ -128,13 +130,14 @@ impl ExitTest {
         })
     }
 
-    /// Tests a new counter against zero instead.
+    /// How often the test passes, or one more if the next value is the one tested. It is computed
+    /// before the loop.
     ///
     /// The tested value starts at `first` and moves by one. It passes the test until it reaches the
     /// limit, or never if it starts beyond it, and it cannot wrap on the way. So the number of times
     /// that it passes is a difference which fits the type, whatever the values are.
-    pub fn count_down(self, ed: &mut Editor, simple: SimpleLoop, counter: Counter) {
-        let (at, ty) = (ed.branch(simple.entry), ed.ty(counter.param));
+    pub fn trips(self, ed: &mut Editor, simple: SimpleLoop, counter: Counter) -> Value {
+        let at = ed.branch(simple.entry);
         let tests_next = self.tested == counter.next;
         ed.subject = None;
         let mut first = counter.start;
@@ -158,10 +161,14 @@ impl ExitTest {
                 end = ed.binary(at, clamp, end, first);
             }
         }
-        // Measured from the counter's start, which is one more if the next value is the one tested.
         let (from, to) = if counter.step > 0 { (counter.start, end) } else { (end, counter.start) };
-        let trips = ed.binary(at, Opcode::Isub, to, from);
+        ed.binary(at, Opcode::Isub, to, from)
+    }
 
+    /// Tests a new counter against zero instead.
+    pub fn count_down(self, ed: &mut Editor, simple: SimpleLoop, counter: Counter) {
+        let (trips, ty) = (self.trips(ed, simple, counter), ed.ty(counter.param));
+        let tests_next = self.tested == counter.next;
         let step_at = if tests_next { self.branch } else { ed.branch(simple.back) };
         let (param, next) = simple.add_counter(ed, trips, -1, step_at);
         let cc = if self.stays_if_true { IntCC::NotEqual } else { IntCC::Equal };

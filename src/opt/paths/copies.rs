@@ -5,10 +5,15 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::analysis::{Flow, Loop};
 use crate::ir::{Block, Edge, Function, Inst, Node, Opcode, Set, Value};
 use crate::opt::Editor;
 use crate::opt::variable::Variable;
 use crate::settings::OptLevel;
+
+/// How many loops of a function a pass copies at most. What they compute may have to be carried all
+/// through it.
+pub(super) const MAX_LOOPS: usize = 16;
 
 /// Whether the settings let blocks be copied. A labelled value is to have one definition.
 pub(super) fn may_copy(ed: &Editor) -> bool {
@@ -26,6 +31,18 @@ pub(super) fn size(func: &Function, block: Block, limit: usize) -> Option<usize>
     func.insts(block).try_fold(0, |count, inst| {
         (count < limit && is_plain(func.opcode(inst))).then_some(count + 1)
     })
+}
+
+/// The loops that may be worth a copy.
+pub(super) fn loops<'f>(ed: &Editor, flow: &'f Flow) -> impl Iterator<Item = &'f Loop> {
+    let loops = if may_copy(ed) && ed.settings.hoists { flow.order.loops() } else { &[] };
+    loops.iter().filter(|lp| lp.height == 0 && !ed.is_cold(lp.header))
+}
+
+/// Whether the loop can be copied, and has `limit` instructions at most.
+pub(super) fn fits(func: &Function, lp: &Loop, limit: usize) -> bool {
+    let add = |count, &block| Some(count + size(func, block, limit - count)?);
+    lp.own_blocks.iter().try_fold(0, add).is_some()
 }
 
 /// Between the first copy and the [repair](Self::repair) the function is not in SSA form. Originals
@@ -83,6 +100,31 @@ impl Copies {
             }
         }
         (copy, map)
+    }
+
+    /// Returns the copy of each block, and adds that of each instruction to `twins`. The way round
+    /// leads to the original.
+    pub fn copy_loop(
+        &mut self,
+        func: &mut Function,
+        lp: &Loop,
+        twins: &mut FxHashMap<Value, Value>,
+    ) -> FxHashMap<Block, Block> {
+        let mut blocks = FxHashMap::default();
+        for &block in &lp.own_blocks {
+            let (copy, map) = self.copy(func, block);
+            blocks.insert(block, copy);
+            twins.extend(map);
+        }
+        for block in &lp.own_blocks {
+            for edge in func.edges(blocks[block]).to_vec() {
+                let to = func.target(edge);
+                if let Some(&copy) = blocks.get(&to).filter(|_| to != lp.header) {
+                    func.redirect(edge, copy);
+                }
+            }
+        }
+        blocks
     }
 
     fn pair(

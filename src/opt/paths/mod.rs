@@ -3,6 +3,8 @@
 mod copies;
 mod peel;
 mod thread;
+mod unswitch;
 
 pub(crate) use peel::peel;
 pub(crate) use thread::thread;
+pub(crate) use unswitch::unswitch;

@@ -4,11 +4,12 @@
 //! No access moves above a branch, and none is left out before the same bytes have been accessed.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::copies::{self, Copies};
+use super::copies::{self, Copies, MAX_LOOPS};
 use crate::analysis::{Loop, base_and_offset, may_overlap};
 use crate::ir::types::INVALID;
-use crate::ir::{Access, Block, Edge, Endianness, Entity, Inst, Node, Opcode, Type, Value};
+use crate::ir::{Access, Block, Endianness, Inst, Node, Opcode, Type, Value};
 use crate::opt::loops::{SimpleLoop, is_finite};
 use crate::opt::variable::Variable;
 use crate::opt::{Editor, cell, simplify};
@@ -16,9 +17,6 @@ use crate::opt::{Editor, cell, simplify};
 const MAX_INSTS: usize = 64;
 /// How many cells a loop keeps at most. Each takes a register.
 const MAX_CELLS: usize = 6;
-/// How many loops of a function are peeled at most. What they compute may have to be carried all
-/// through it.
-const MAX_LOOPS: usize = 16;
 
 struct Cell {
     ty: Type,
@@ -37,45 +35,19 @@ struct Plan<'f> {
 }
 
 pub(crate) fn peel(ed: &mut Editor) {
-    if !copies::may_copy(ed) || !ed.settings.hoists || !ed.settings.follows_memory {
-        return;
-    }
     let flow = ed.flow.clone();
-    let loops = flow.order.loops().iter().filter(|lp| lp.height == 0 && !ed.is_cold(lp.header));
-    let plans = Vec::from_iter(loops.filter_map(|lp| plan(ed, lp)).take(MAX_LOOPS));
+    let plans = copies::loops(ed, &flow).filter_map(|lp| plan(ed, lp));
+    let plans = Vec::from_iter(plans.take(MAX_LOOPS));
     if plans.is_empty() {
         return;
     }
-    let (mut copies, mut twins, mut headers) =
-        (Copies::default(), FxHashMap::default(), Vec::new());
-    for Plan { lp, .. } in &plans {
+    // All before any is copied, as the way into a loop may be the way out of another.
+    let starts = Vec::from_iter(plans.iter().map(|plan| ed.split_edge(plan.simple.entry)));
+    let (mut copies, mut twins) = (Copies::default(), FxHashMap::default());
+    for (Plan { lp, .. }, start) in plans.iter().zip(starts) {
         ed.fired("fold_first_trip", ed.terminator(lp.header));
-        let mut blocks = FxHashMap::default();
-        for &block in &lp.own_blocks {
-            let (copy, map) = copies.copy(ed, block);
-            blocks.insert(block, copy);
-            twins.extend(map);
-        }
-        headers.extend(blocks.get(&lp.header).map(|&header| (header, ed.num_blocks())));
-        for block in &lp.own_blocks {
-            for position in 0..ed.edges(blocks[block]).len() {
-                let edge = ed.edges(blocks[block])[position];
-                if let Some(&to) =
-                    blocks.get(&ed.target(edge)).filter(|_| ed.target(edge) != lp.header)
-                {
-                    ed.redirect(edge, to);
-                }
-            }
-        }
-    }
-    // The way into a loop may be the way out of another, which has a copy by now.
-    for (Plan { lp, simple, .. }, (header, end)) in plans.iter().zip(headers) {
-        let is_entry = |&edge: &Edge| {
-            edge != simple.back && !(header.index()..end).contains(&ed.source(edge).index())
-        };
-        for edge in Vec::from_iter(ed.incoming(lp.header).iter().copied().filter(is_entry)) {
-            ed.redirect(edge, header);
-        }
+        let blocks = copies.copy_loop(ed, lp, &mut twins);
+        ed.func.redirect(ed.edges(start)[0], blocks[&lp.header]);
     }
     copies.repair(ed);
     ed.subject = None;
@@ -128,11 +100,12 @@ fn keep(
 
 fn plan<'f>(ed: &Editor, lp: &'f Loop) -> Option<Plan<'f>> {
     let simple = SimpleLoop::of(ed, lp)?;
-    let fits = |size, &block| Some(size + copies::size(ed, block, MAX_INSTS - size)?);
-    lp.own_blocks.iter().try_fold(0, fits)?;
+    if !ed.settings.follows_memory || !copies::fits(ed, lp, MAX_INSTS) {
+        return None;
+    }
     let insts = || lp.own_blocks.iter().flat_map(|&block| ed.insts(block));
     let accesses = insts().filter_map(|inst| Some((inst, ed.node(inst).access()?)));
-    let accesses = Vec::from_iter(accesses);
+    let accesses = SmallVec::<[_; 16]>::from_iter(accesses);
     if accesses.iter().any(|(_, access)| access.flags.volatile()) {
         return None;
     }

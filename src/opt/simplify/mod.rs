@@ -8,6 +8,7 @@ mod memory;
 mod params;
 
 use super::Editor;
+use crate::ir::types::I8;
 use crate::ir::{Block, Inst, Marks, Node, Opcode, Set};
 use memory::Accesses;
 pub(super) use params::forward_at_join;
@@ -15,6 +16,8 @@ pub(super) use params::forward_at_join;
 /// How often the walk is repeated because branches went, which may decide parameters and so more
 /// branches.
 const MAX_ROUNDS: usize = 3;
+/// How many dominators of a test are searched for an equal one.
+const MAX_LOOKED_BACK: usize = 12;
 
 pub(crate) fn simplify(ed: &mut Editor) {
     for _ in 0..MAX_ROUNDS {
@@ -90,11 +93,32 @@ impl Walk {
             ed.revisit(inst);
         }
         if ed.is_live(inst) {
+            repeat_answer(ed, inst);
             self.has_cut |= super::branches::follow_constant(ed, inst);
         }
         if ed.is_live(inst) && ed.settings.follows_memory {
             self.accesses.pass(ed, inst);
         }
+    }
+}
+
+/// Gives a test the answer of a branch on the same condition, if that decides the only way to it. No
+/// value learns of this, so a misprediction of the first is as one of both.
+fn repeat_answer(ed: &mut Editor, test: Inst) {
+    let (Node::Brif { x } | Node::CondTrap { x, .. }) = ed.node(test) else { return };
+    if ed.uses(x) == 1 || ed.is_constant(x) {
+        return;
+    }
+    let above = std::iter::successors(Some(ed.block_of(test)), |&it| ed.flow.dominators.parent(it));
+    let answer = above.take(MAX_LOOKED_BACK).take_while(|&it| it != ed.block_of(x)).find_map(|block| {
+        let &[edge] = ed.incoming(block) else { return None };
+        let is_same = matches!(ed.node(ed.branch(edge)), Node::Brif { x: its } if ed.resolve(its) == ed.resolve(x));
+        is_same.then(|| ed.edges(ed.source(edge))[0] == edge)
+    });
+    if let Some(truth) = answer {
+        ed.fired("fold_repeated_test", test);
+        let constant = ed.int(I8, truth.into());
+        ed.set_operand(test, 0, constant);
     }
 }
 

@@ -34,6 +34,9 @@ impl Generator<'_> {
         for _ in 0..self.pick(&[1, 1, 2]) {
             sum = self.loop_over(&locals, sum);
         }
+        if self.one_in(3) {
+            sum = self.idle_loop(sum);
+        }
         self.keep(sum);
         for field in 0..locals.types.len() {
             let value = self.read_local(&locals, field);
@@ -43,6 +46,7 @@ impl Generator<'_> {
 
     fn loop_over(&mut self, locals: &Locals, seed: Value) -> Value {
         let limit = self.with_constant(Opcode::Band, seed, 7);
+        let invariant = self.test_bit(seed);
         let [zero, one] = [0, 1].map(|value| self.b.ins().iconst(I64, value));
         let (header, carried) = self.block(&[I64, I64, I64]);
         let (exit, result) = self.block(&[I64]);
@@ -62,7 +66,8 @@ impl Generator<'_> {
         }
         sum = self.update_locals(locals, sum);
         for _ in 0..self.pick(&[0, 1, 1, 2]) {
-            let (tag, item) = self.tagged(locals, sum);
+            let (tag, item) =
+                if self.one_in(4) { (invariant, sum) } else { self.tagged(locals, sum) };
             let ((then, _), (otherwise, _), (join, merged)) =
                 (self.block(&[]), self.block(&[]), self.block(&[I64]));
             self.b.ins().brif(tag, then, &[], otherwise, &[]);
@@ -82,6 +87,34 @@ impl Generator<'_> {
         self.b.ins().jump(header, &block_args(&[next, sum, more]));
         self.b.switch_to_block(exit);
         result[0]
+    }
+
+    /// It only counts, in two types, and may start beyond its limit or wrap on the way there.
+    fn idle_loop(&mut self, seed: Value) -> Value {
+        let (ty, other, step) = (self.int_type(), self.int_type(), self.pick(&[1, -1]));
+        let (start, first) = (self.resize(seed, ty, true), self.resize(seed, other, true));
+        let cc = match step {
+            1 => self.pick(&[IntCC::SignedLessThan, IntCC::UnsignedLessThan, IntCC::NotEqual]),
+            _ => {
+                self.pick(&[IntCC::SignedGreaterThan, IntCC::UnsignedGreaterThan, IntCC::NotEqual])
+            }
+        };
+        let distance = self.rng.i32(if cc == IntCC::NotEqual { 1..9 } else { 0..9 });
+        let limit = self.with_constant(Opcode::Iadd, start, (step * distance).into());
+        let ((header, params), (exit, _)) = (self.block(&[ty, other]), self.block(&[]));
+        self.b.ins().jump(header, &block_args(&[start, first]));
+        self.b.switch_to_block(header);
+        let stride = self.rng.i8(..);
+        let next = [
+            self.with_constant(Opcode::Iadd, params[0], step.into()),
+            self.with_constant(Opcode::Iadd, params[1], stride.into()),
+        ];
+        let tested = self.pick(&[params[0], next[0]]);
+        let stays = self.b.ins().icmp(cc, tested, limit);
+        self.b.ins().brif(stays, header, &block_args(&next), exit, &[]);
+        self.b.switch_to_block(exit);
+        let [a, b] = [tested, params[1]].map(|value| self.resize(value, I64, true));
+        self.b.ins().bxor(a, b)
     }
 
     /// A condition and a value that have just come through a join.
