@@ -98,8 +98,6 @@ passes! {
         Widen = "widen" => opt::widen(ed),
         /// Lets the passes up to here use the front end's hints, and then folds what those held back.
         Hints = "hints" => opt::expire_hints(ed),
-        /// Joins comparisons of one value with constants into a test of a range or of a bit.
-        Sets = "sets" => opt::join_comparisons(ed),
         /// Merges neighbouring loads, and neighbouring stores.
         Merge = "merge" => opt::merge(ed),
         /// Removes dead instructions and block parameters.

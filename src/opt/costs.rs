@@ -31,8 +31,6 @@ pub(crate) struct Abilities {
     pub pairs_accesses: bool,
     /// It can choose between two floats.
     pub selects_floats: bool,
-    /// It can compare on the condition that an earlier comparison held.
-    pub chains_comparisons: bool,
     /// A branch can test a register against zero.
     pub branches_on_zero: bool,
 }

@@ -28,7 +28,7 @@ pub(crate) use address::promote;
 pub(crate) use branches::simplify_branches;
 pub(crate) use carries::chain_carries;
 pub(crate) use checks::prove_checks;
-pub(crate) use combine::{combine, expand_divisions, join_comparisons, settle, trim};
+pub(crate) use combine::{combine, expand_divisions, settle, trim};
 pub(crate) use costs::{Abilities, Costs};
 pub(crate) use editor::Editor;
 pub(crate) use explain::explain;

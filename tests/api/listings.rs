@@ -34,12 +34,13 @@ fn compare(functions: &[(Function, Details)], isa: &dyn TargetIsa, options: Opti
     let (mut calls, mut listings) = (Vec::new(), Vec::new());
     for (func, details) in functions {
         let compiled = backend.compile(&mut Context::for_function(func.clone()), isa).unwrap();
-        let text = match compiled.report.listings() {
-            [(_, text)] => text.clone(),
-            _ => compiled.report.fallback().map(|_| func.to_string()).unwrap(),
+        let (text, read) = match compiled.report.listings() {
+            [(_, text)] => {
+                let read = parse_functions(text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+                (text.clone(), read[0].clone())
+            }
+            _ => compiled.report.fallback().map(|_| (func.to_string(), func.clone())).unwrap(),
         };
-        let read =
-            parse_functions(&text).unwrap_or_else(|error| panic!("{error}\n{text}")).remove(0);
         verify_function(&read, isa).unwrap_or_else(|errors| panic!("{errors}\n{text}"));
         let again = extfold::compile(&mut Context::for_function(read.clone()), &*quick).unwrap();
         let id = programs[0].add(func, compiled.code);

@@ -11,7 +11,7 @@ mod vectors;
 
 use super::Editor;
 use crate::analysis::facts::{Demand, Known, NoWrap, Place, Query};
-use crate::ir::types::{I8, INVALID};
+use crate::ir::types::INVALID;
 use crate::ir::{
     Entity, Function, Inst, Marks, Node, Opcode, Prelude, Value, include_rules, is_word,
 };
@@ -149,19 +149,6 @@ pub(crate) fn expand_divisions(ed: &mut Editor) {
             ed.resolve_operands(division);
             ed.revisit(division);
         }
-    }
-}
-
-/// Joins comparisons of one value. It comes after the passes that learn from each of them.
-pub(crate) fn join_comparisons(ed: &mut Editor) {
-    let mut joints = ed.find(&[Opcode::Band, Opcode::Bor]);
-    joints.retain(|&joint| ed.ty(joint) == I8);
-    for &joint in &joints {
-        rewrite(ed, joint, rules::constructor_as_range);
-    }
-    // The largest set of a tree is at its root.
-    for &joint in joints.iter().rev() {
-        rewrite(ed, joint, rules::constructor_as_bit_test);
     }
 }
 

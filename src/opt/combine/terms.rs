@@ -26,10 +26,6 @@ impl Combiner<'_, '_> {
         self.ed.can.extends_operands
     }
 
-    pub fn chains_comparisons(&self) -> bool {
-        self.ed.can.chains_comparisons
-    }
-
     pub fn same(&self, x: Value, y: Value) -> Option<()> {
         (self.ed.resolve(x) == self.ed.resolve(y)).then_some(())
     }

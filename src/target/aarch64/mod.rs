@@ -67,7 +67,6 @@ impl Target for AArch64 {
         overwrites_operands: false,
         pairs_accesses: true,
         selects_floats: true,
-        chains_comparisons: true,
         branches_on_zero: true,
     };
 

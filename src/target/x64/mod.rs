@@ -90,7 +90,6 @@ impl Target for X64 {
         overwrites_operands: true,
         pairs_accesses: false,
         selects_floats: false,
-        chains_comparisons: false,
         branches_on_zero: false,
     };
 

@@ -161,7 +161,7 @@ fn compile_ours(
                 None => tally.inlined += 1,
             }
         }
-        tally.folds.extend(report.counters().into_keys());
+        tally.count_folds(report.counters());
         (report.inlined().unwrap_or(func).clone(), code)
     };
     Ok(case.functions.iter().zip(all).map(count).collect())

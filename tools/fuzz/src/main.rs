@@ -42,7 +42,7 @@ struct Args {
     /// Print the share of the functions that hold each thing that an optimizer looks for
     #[arg(long)]
     census: bool,
-    /// List the folds in this folder of ISLE rules that never applied
+    /// Count how often each fold applied, and list those in this folder of ISLE rules that never did
     #[arg(long, value_name = "FOLDER")]
     coverage: Option<PathBuf>,
 }
@@ -82,8 +82,9 @@ fn run(args: Args) -> Result<bool> {
     };
     let tally = campaign.run()?;
     if let Some(folds) = folds {
+        tally.folds.iter().for_each(|(fold, count)| println!("{count:8}  {fold}"));
         let missed =
-            Vec::from_iter(folds.iter().filter(|fold| !tally.folds.contains(fold.as_str())));
+            Vec::from_iter(folds.iter().filter(|fold| !tally.folds.contains_key(fold.as_str())));
         println!("{} of {} folds never applied", missed.len(), folds.len());
         missed.iter().for_each(|fold| println!("    {fold}"));
     }

@@ -1,6 +1,6 @@
 //! What a campaign did, and all that it could not check.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::Feature;
@@ -26,8 +26,8 @@ pub struct Tally {
     pub notes: BTreeMap<String, usize>,
     /// How many functions hold each feature.
     pub features: BTreeMap<Feature, usize>,
-    /// The folds that applied in the compilations that recorded them.
-    pub folds: BTreeSet<&'static str>,
+    /// How often each fold applied in the compilations that recorded them.
+    pub folds: BTreeMap<&'static str, usize>,
 }
 
 impl Tally {
@@ -48,6 +48,10 @@ impl Tally {
             / self.functions as f64
     }
 
+    pub(crate) fn count_folds(&mut self, folds: BTreeMap<&'static str, usize>) {
+        folds.into_iter().for_each(|(fold, count)| *self.folds.entry(fold).or_default() += count);
+    }
+
     pub(crate) fn add(&mut self, other: Self) {
         self.functions += other.functions;
         self.mismatches += other.mismatches;
@@ -56,7 +60,7 @@ impl Tally {
         self.traps += other.traps;
         self.disputes += other.disputes;
         self.inlined += other.inlined;
-        self.folds.extend(other.folds);
+        self.count_folds(other.folds);
         for (feature, count) in other.features {
             *self.features.entry(feature).or_default() += count;
         }

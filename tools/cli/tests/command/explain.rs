@@ -111,7 +111,7 @@ fn passes_can_be_disabled_and_printed() {
     on_x86(&folder, "compile --disable promote").exits(0).lacks("0x14(");
     on_x86(&folder, "compile --print-after simplify").says("; %f after simplify\n").lacks("+20");
     on_x86(&folder, "compile --print-after promote").says("; %f after promote\n").says("+20");
-    on_x86(&folder, "compile --disable nothing").exits(2).says("the passes are simplify, params");
+    on_x86(&folder, "compile --disable nothing").exits(2).says("the passes are slots, thread");
 }
 
 #[test]
