@@ -110,7 +110,7 @@ fn only_its_own_folder_names_cranelift() {
     let (allowed, others): (Vec<_>, Vec<_>) = naming
         .partition(|source| ["lib", "versions", "cranelift"].contains(&source.layer.as_str()));
     assert!(!allowed.is_empty());
-    assert_eq!(Vec::from_iter(others.iter().map(|source| &source.path)), [Path::new(""); 0]);
+    assert_eq!(Vec::from_iter(others.iter().map(|source| &source.path)), Vec::<&Path>::new());
 }
 
 /// A file that did not would get the default version's, whichever version it is compiled for.
