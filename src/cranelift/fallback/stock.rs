@@ -40,10 +40,10 @@ fn operation(isa: &dyn TargetIsa, dfg: &DataFlowGraph, inst: Inst) -> Option<&'s
             "a conversion to lanes of another width"
         }
         (X86_64 | X86_64h, AtomicCas) if is_big && to == I128 => "a big-endian `atomic_cas.i128`",
-        (X86_64 | X86_64h, VanyTrue) if from.bits() < 128 => {
+        (X86_64 | X86_64h, VanyTrue) if from.min_bits() < 128 => {
             "`vany_true` of a vector under 128 bits"
         }
-        (Aarch64(_), SwidenHigh | UwidenHigh) if from.bits() < 64 => {
+        (Aarch64(_), SwidenHigh | UwidenHigh) if from.min_bits() < 64 => {
             "widening the high half of a vector under 64 bits"
         }
         (Aarch64(_), Fpromote) if from == F16 => "`fpromote` of an `f16`",
