@@ -155,6 +155,8 @@ impl<'a> Query<'a> {
 
     /// The answer of `x cc y`, if it is certain.
     pub fn decide(&mut self, cc: IntCC, x: Value, y: Value) -> Option<bool> {
+        as_less(cc).or(as_less(cc.swap_args()))?;
+        let (x, y) = ((x, self.fact(x)), (y, self.fact(y)));
         [true, false].into_iter().find(|&truth| {
             let cc = if truth { cc } else { cc.complement() };
             self.proves(cc, x, y) || self.proves(cc.swap_args(), y, x)
@@ -163,16 +165,18 @@ impl<'a> Query<'a> {
 
     /// Proves `x < y` or `x <= y`: by their ranges, by a guard on the two, or by guards that put a
     /// third value between them.
-    fn proves(&mut self, cc: IntCC, x: Value, y: Value) -> bool {
+    fn proves(&mut self, cc: IntCC, (x, of_x): (Value, Fact), (y, of_y): (Value, Fact)) -> bool {
         let Some((ext, gap)) = as_less(cc) else { return false };
-        if self.fact(x).range(ext).1 + gap <= self.fact(y).range(ext).0 {
+        if of_x.range(ext).1 + gap <= of_y.range(ext).0 {
             return true;
         }
         let y = self.func.resolve(y);
         self.bounds(ext, x).into_iter().any(|(middle, first)| {
-            let mut beyond = self.bounds(ext, middle).into_iter();
             middle == y && first >= gap
-                || beyond.any(|(end, second)| end == y && first + second >= gap)
+                || self
+                    .bounds(ext, middle)
+                    .into_iter()
+                    .any(|(end, second)| end == y && first + second >= gap)
         })
     }
 
