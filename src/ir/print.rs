@@ -33,11 +33,24 @@ impl Function {
                 let constants = if gap.is_empty() { self.constants_in(blocks) } else { Vec::new() };
                 let insts = self.insts(block).filter(|&it| self.opcode(it) != Opcode::Arrival);
                 for inst in constants.into_iter().chain(insts) {
+                    if self.next_inst(inst).is_none()
+                        && self.opcode(inst).is_call()
+                        && self.named(block) != block
+                    {
+                        writeln!(f, "    jump {0:?}\n\n{0:?}:", self.named(block))?;
+                    }
                     writeln!(f, "    {}{}", self.display_inst(inst), self.comment(inst))?;
                 }
             }
             Ok(())
         })
+    }
+
+    /// The name by which a handler's address finds the `try_call` that ends the block. CLIF may not
+    /// name the entry, so that call is printed in a block of its own.
+    fn named(&self, block: Block) -> Block {
+        let is_sought = self.count(&[Opcode::GetExceptionHandlerAddress]) > 0;
+        if is_sought && block == self.entry_block() { Block::new(self.num_blocks()) } else { block }
     }
 
     fn constants_in(&self, blocks: &[Block]) -> Vec<Value> {
@@ -197,7 +210,7 @@ impl Function {
             }
             Node::Call { callee, args, .. } => self.write_call(f, inst, callee, args),
             Node::HandlerAddress { call, handler } => match self.block_of_call(call) {
-                Some(block) => write!(f, "{op}.{ty} {block:?}, {handler}"),
+                Some(block) => write!(f, "{op}.{ty} {:?}, {handler}", self.named(block)),
                 None => write!(f, "iconst.{ty} 0"),
             },
             Node::Jump => write!(f, "{op} {}", edge(0)),

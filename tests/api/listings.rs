@@ -68,7 +68,8 @@ fn compare_filetests(options: &Options) {
         let IsaSpec::Some(isas) = &file.isa_spec else { continue };
         let first = |arch| isas.iter().find(|isa| Arch::of(isa.triple()) == Some(arch));
         for isa in Arch::ALL.into_iter().filter_map(first) {
-            let isa = configure(&**isa, &["opt_level=speed"]).unwrap();
+            // The harness restores registers by the unwind info when a function throws.
+            let isa = configure(&**isa, &["opt_level=speed", "unwind_info=true"]).unwrap();
             compared += compare(&file.functions, &*isa, options.clone());
         }
     }

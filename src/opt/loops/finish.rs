@@ -7,6 +7,9 @@ use crate::analysis::Loop;
 use crate::ir::{Edge, Extension, Opcode, Value};
 use crate::opt::{Editor, simplify};
 
+/// Each counter costs a walk over the loop.
+const MAX_COUNTERS: usize = 16;
+
 struct LastTrip {
     entry: Edge,
     exit: Edge,
@@ -36,7 +39,7 @@ pub(crate) fn finish(ed: &mut Editor) {
 }
 
 fn idle(ed: &Editor, lp: &Loop) -> Option<(SimpleLoop, Vec<Counter>)> {
-    let simple = SimpleLoop::of(ed, lp)?;
+    let simple = SimpleLoop::of(ed, lp).filter(|_| ed.params(lp.header).len() <= MAX_COUNTERS)?;
     let mut insts = lp.own_blocks.iter().flat_map(|&block| ed.insts(block));
     let is_idle =
         |inst| !ed.has_effect(inst) || matches!(ed.opcode(inst), Opcode::Jump | Opcode::Brif);

@@ -39,9 +39,12 @@ pub(super) fn loops<'f>(ed: &Editor, flow: &'f Flow) -> impl Iterator<Item = &'f
     loops.iter().filter(|lp| lp.height == 0 && !ed.is_cold(lp.header))
 }
 
-/// Whether the loop can be copied, and has `limit` instructions at most.
+/// Whether the loop can be copied, and has `limit` instructions and parameters at most.
 pub(super) fn fits(func: &Function, lp: &Loop, limit: usize) -> bool {
-    let add = |count, &block| Some(count + size(func, block, limit - count)?);
+    let add = |count, &block| {
+        let count = count + func.params(block).len();
+        Some(count + size(func, block, limit.checked_sub(count)?)?)
+    };
     lp.own_blocks.iter().try_fold(0, add).is_some()
 }
 
