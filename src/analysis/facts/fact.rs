@@ -119,6 +119,7 @@ impl Fact {
     /// What is known of `x` once `x cc y` has been found true, `self` being what was known before.
     pub(super) fn given(mut self, cc: IntCC, y: Self) -> Self {
         use IntCC::*;
+        let before = self;
         match cc {
             Equal => return self.meet(y),
             NotEqual if y.umin == y.umax => {
@@ -137,7 +138,7 @@ impl Fact {
             SignedGreaterThan => self.smin = self.smin.max(y.smin.saturating_add(1)),
             SignedGreaterThanOrEqual => self.smin = self.smin.max(y.smin),
         }
-        self.sharpened()
+        if self == before { self } else { self.sharpened() }
     }
 
     /// What is known of `x` once `x + y` has been found not to carry.

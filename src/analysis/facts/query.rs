@@ -155,8 +155,11 @@ impl<'a> Query<'a> {
 
     /// The answer of `x cc y`, if it is certain.
     pub fn decide(&mut self, cc: IntCC, x: Value, y: Value) -> Option<bool> {
-        as_less(cc).or(as_less(cc.swap_args()))?;
-        let (x, y) = ((x, self.fact(x)), (y, self.fact(y)));
+        let (ext, _) = as_less(cc).or(as_less(cc.swap_args()))?;
+        // Against a limit that may be anything, such as a length, the range of an index tells nothing.
+        let (limit, any) = (self.fact(y), Fact::any(self.func.ty(y).bits()));
+        let index = if limit.range(ext) == any.range(ext) { any } else { self.fact(x) };
+        let (x, y) = ((x, index), (y, limit));
         [true, false].into_iter().find(|&truth| {
             let cc = if truth { cc } else { cc.complement() };
             self.proves(cc, x, y) || self.proves(cc.swap_args(), y, x)
@@ -366,8 +369,19 @@ impl<'a> Query<'a> {
         if first == any {
             return any;
         }
-        let Some(later) = passed(self, back_edges, any) else { return first };
-        let proved = first.join(later);
+        // What one trip makes of the start shows cheaply which guesses have no hope.
+        let second = match back_edges {
+            [] => return first,
+            &[edge] if let Some(step) = self.step(param, edge, position) => {
+                // Its guards may keep it from wrapping, so only the direction counts.
+                if step > 0 { Fact { smax: any.smax, umax: any.umax, ..first } } else { Fact { smin: any.smin, umin: 0, ..first } }
+            }
+            _ => match first.join(passed(self, back_edges, first).unwrap_or(any)) {
+                second if second == any || second == first => return second,
+                second => second,
+            },
+        };
+        let proved = first.join(passed(self, back_edges, any).unwrap_or(any));
 
         // That the value never falls below its start, or never rises above it.
         let guesses = [
@@ -377,7 +391,7 @@ impl<'a> Query<'a> {
             Fact { umax: first.umax, ..any },
         ];
         for guess in guesses {
-            if guess.covers(proved) {
+            if guess.covers(proved) || !guess.covers(second) {
                 continue;
             }
             let guess = proved.meet(guess);
@@ -388,6 +402,16 @@ impl<'a> Query<'a> {
             }
         }
         proved
+    }
+
+    /// The constant that the edge adds to the parameter.
+    fn step(&self, param: Value, edge: Edge, position: usize) -> Option<i64> {
+        match self.func.node(self.func.argument(edge, position)) {
+            Node::Binary { op: Opcode::Iadd, x, y } if self.func.resolve(x) == param => {
+                self.func.constant(y)
+            }
+            _ => None,
+        }
     }
 }
 
