@@ -1,11 +1,14 @@
 //! Decides the comparisons that lead to a trap or to a cold block, and the checks inside divisions,
 //! where the facts can.
 //!
+//! A check is a branch, and so no Spectre defence. One that an earlier branch decides may go: no value
+//! learns of that, and a misprediction of the first is as one of both.
+//!
 //! The facts need the control flow to stand still, so a check is only given a constant condition.
 //! [`branches`](super::branches) changes the edges afterwards.
 
 use super::Editor;
-use crate::analysis::facts::Place;
+use crate::analysis::facts::{Place, Trust};
 use crate::ir::types::I8;
 use crate::ir::{Extension, Inst, IntCC, Marks, Node, Opcode, Value, is_word};
 
@@ -29,7 +32,6 @@ pub(crate) fn prove_checks(ed: &mut Editor) {
 }
 
 fn decide(ed: &mut Editor, check: Inst, condition: Value) {
-    let trust = ed.trust(condition);
     let (cc, x, y) = match ed.node(condition) {
         Node::Icmp { cc, x, y } => (cc, x, y),
         // The test of a tag.
@@ -39,7 +41,7 @@ fn decide(ed: &mut Editor, check: Inst, condition: Value) {
         _ => return,
     };
     if is_word(ed.ty(x))
-        && let Some(truth) = ed.query(Place::Before(check), condition, trust).decide(cc, x, y)
+        && let Some(truth) = ed.query(Place::Before(check), condition, Trust::Branches).decide(cc, x, y)
     {
         ed.fired("fold_proved_check", check);
         // A trap is left for now too, as it marks the place from which its own fact holds.

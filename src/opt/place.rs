@@ -10,7 +10,7 @@
 use smallvec::SmallVec;
 
 use super::Editor;
-use crate::ir::{Block, Inst, Marks, Node, Opcode, Table, Value};
+use crate::ir::{Block, Inst, Marks, Node, Opcode, Table, Value, is_word};
 
 /// How many loops an instruction may stop short of. With more in the way, it stays in its block.
 const MAX_LOOPS: usize = 8;
@@ -80,7 +80,7 @@ impl Placer {
         }
         let (mut repeated, mut positions) = (SmallVec::<[(usize, Value); 2]>::new(), 0..);
         ed.for_args(inst, |value| match positions.next() {
-            Some(position) if is_repeated(ed, value, block) => repeated.push((position, value)),
+            Some(position) if is_repeated(ed, value, block) || is_retested(ed, inst, value) => repeated.push((position, value)),
             _ => self.need(ed, value, block),
         });
         for &edge in if ed.next_inst(inst).is_none() { ed.edges(block) } else { &[] } {
@@ -160,6 +160,18 @@ fn is_repeated(ed: &Editor, value: Value, block: Block) -> bool {
     ed.marks(value).has_any(Marks::SHARED)
         && ed.block_of(value) != block
         && (ed.is_cheap(value) || is_address())
+        && ed.labels_of(value).is_empty()
+}
+
+/// Whether a test in a loop is to make a comparison from before the loop itself. That costs what
+/// testing its answer would, and keeps no more values alive.
+#[inline(always)]
+fn is_retested(ed: &Editor, user: Inst, value: Value) -> bool {
+    let lives_on = |x| ed.is_constant(x) || ed.uses(x) > 1;
+    matches!(ed.opcode(user), Opcode::Brif | Opcode::Trapz | Opcode::Trapnz)
+        && !ed.flow.order.same_loop(ed.block_of(value), ed.block_of(user))
+        && matches!(ed.node(value), Node::Icmp { x, y, .. }
+            if is_word(ed.ty(x)) && (lives_on(x) || lives_on(y)))
         && ed.labels_of(value).is_empty()
 }
 

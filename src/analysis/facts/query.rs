@@ -166,6 +166,27 @@ impl<'a> Query<'a> {
         })
     }
 
+    /// Proves `param < limit` by a guard on each edge into the parameter's block, as a loop that is
+    /// tested at its end has. The limit is defined before that block, and so is the same on all.
+    fn is_passed_below(&mut self, ext: Extension, param: Value, limit: Value) -> bool {
+        let (func, here) = (self.func, self.place);
+        let Some((block, position)) = func.as_param(param) else { return false };
+        let edges = func.incoming(block);
+        if edges.len() != 2 || self.flow.dominates(block, func.block_of(limit)) {
+            return false;
+        }
+        let holds = edges.iter().rev().all(|&edge| {
+            self.place = Place::On(edge);
+            let arg = func.argument(edge, position);
+            match func.is_constant(arg) {
+                true => self.fact(arg).range(ext).1 < self.fact(limit).range(ext).0,
+                false => self.bounds(ext, arg).contains(&(limit, 1)),
+            }
+        });
+        self.place = here;
+        holds
+    }
+
     /// Proves `x < y` or `x <= y`: by their ranges, by a guard on the two, or by guards that put a
     /// third value between them.
     fn proves(&mut self, cc: IntCC, (x, of_x): (Value, Fact), (y, of_y): (Value, Fact)) -> bool {
@@ -180,7 +201,7 @@ impl<'a> Query<'a> {
                     .bounds(ext, middle)
                     .into_iter()
                     .any(|(end, second)| end == y && first + second >= gap)
-        })
+        }) || self.is_passed_below(ext, x, y)
     }
 
     /// Each value that the guards here put at or above `x`, and by how much at least.

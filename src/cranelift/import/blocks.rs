@@ -45,8 +45,42 @@ fn terminator(source: &clif::Function, block: clif::Block) -> clif::Inst {
     source.layout.last_inst(block).expect("a block has a terminator")
 }
 
-fn destinations(source: &clif::Function, inst: clif::Inst) -> &[clif::BlockCall] {
-    source.dfg.insts[inst].branch_destination(&source.dfg.jump_tables, &source.dfg.exception_tables)
+/// A `brif` with one way to a block that only traps. It is read as a conditional trap and a jump.
+pub(super) struct Check<'a> {
+    pub condition: clif::Value,
+    pub traps_if_true: bool,
+    pub trap: clif::Inst,
+    pub code: clif::TrapCode,
+    onward: &'a clif::BlockCall,
+}
+
+impl<'a> Check<'a> {
+    #[inline]
+    pub fn of(source: &'a clif::Function, inst: clif::Inst) -> Option<Self> {
+        let clif::InstructionData::Brif { arg, blocks, .. } = &source.dfg.insts[inst] else {
+            return None;
+        };
+        [0, 1].into_iter().find_map(|way| {
+            let trap = source.layout.first_inst(blocks[way].block(&source.dfg.value_lists))?;
+            let clif::InstructionData::Trap { code, .. } = source.dfg.insts[trap] else {
+                return None;
+            };
+            let onward = &blocks[1 - way];
+            Some(Self { condition: *arg, traps_if_true: way == 0, trap, code, onward })
+        })
+    }
+}
+
+/// Where the terminator leads, and whether it does so as a jump.
+fn destinations(source: &clif::Function, inst: clif::Inst) -> (&[clif::BlockCall], bool) {
+    let (dfg, data) = (&source.dfg, &source.dfg.insts[inst]);
+    match Check::of(source, inst) {
+        Some(check) => (std::slice::from_ref(check.onward), true),
+        None => (
+            data.branch_destination(&dfg.jump_tables, &dfg.exception_tables),
+            data.opcode() == clif::Opcode::Jump,
+        ),
+    }
 }
 
 impl Outline {
@@ -58,9 +92,9 @@ impl Outline {
         let (mut pending, mut edges) = (vec![entry], 0);
         while let Some(block) = pending.pop() {
             let inst = terminator(source, block);
-            let jumps = source.dfg.insts[inst].opcode() == clif::Opcode::Jump;
+            let (calls, jumps) = destinations(source, inst);
             let lands = source.dfg.insts[inst].opcode().is_call();
-            for target in destinations(source, inst).iter().map(|call| call.block(pool)) {
+            for target in calls.iter().map(|call| call.block(pool)) {
                 let known = &mut of_input[target.index()];
                 pending.extend((known.arrivals == 0).then_some(target));
                 (known.arrivals, edges) = (known.arrivals + 1, edges + 1);
@@ -122,7 +156,7 @@ impl Outline {
         inst: clif::Inst,
     ) {
         let end = func.set_terminator(from, Node::Jump, Origin::new(inst.index()));
-        let (calls, pool) = (destinations(source, inst), &source.dfg.value_lists);
+        let ((calls, _), pool) = (destinations(source, inst), &source.dfg.value_lists);
         if source.dfg.insts[inst].opcode().is_call()
             && let Some((returns, handlers)) = calls.split_last()
         {
@@ -175,9 +209,7 @@ impl Outline {
         source: &clif::Function,
         inst: clif::Inst,
     ) -> Option<clif::BlockCall> {
-        let clif::InstructionData::Jump { destination, .. } = source.dfg.insts[inst] else {
-            return None;
-        };
+        let (&[destination], true) = destinations(source, inst) else { return None };
         self.continues(source, destination).then_some(destination)
     }
 

@@ -34,7 +34,7 @@ macro_rules! same_name {
     };
 }
 
-fn trap_code(code: clif::TrapCode) -> TrapCode {
+pub(super) fn trap_code(code: clif::TrapCode) -> TrapCode {
     TrapCode(code.as_raw())
 }
 

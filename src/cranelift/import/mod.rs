@@ -23,7 +23,7 @@ use crate::ir::{
 use crate::opt::{Editor, Numbering, canonicalize_nan};
 use crate::report::{FOLDING, Failure, Input, NUMBERING, UNUSED};
 use crate::settings::Settings;
-use blocks::{Head, Outline};
+use blocks::{Check, Head, Outline};
 use declarations::Declarations;
 pub(super) use declarations::{call_conv, signature};
 pub(super) use support::Abi;
@@ -132,6 +132,8 @@ impl Importer<'_, '_> {
         };
         while let Some(inst) = next {
             next = source.layout.next_inst(inst);
+            let check = next.is_none().then(|| Check::of(source, inst)).flatten();
+            check.iter().for_each(|check| self.check(check, end));
             if next.is_none()
                 && let Some(call) = self.outline.continuation(source, inst)
             {
@@ -148,7 +150,9 @@ impl Importer<'_, '_> {
             }
             // What is made takes its origin from what it is put before.
             self.ed.set_origin(end, Origin::new(inst.index()));
-            self.inst(inst, end).map_err(|reason| unsupported(reason, inst))?;
+            if check.is_none() {
+                self.inst(inst, end).map_err(|reason| unsupported(reason, inst))?;
+            }
         }
         // What the edges of a `try_call` pass is for their landings to bring over.
         if self.ed.opcode(end).is_call() {
@@ -160,6 +164,15 @@ impl Importer<'_, '_> {
             arguments(source, &call, |arg| self.ed.func.append_argument(edge, self.value(arg)));
         }
         Ok(())
+    }
+
+    /// The trap keeps its own source location.
+    fn check(&mut self, check: &Check, end: Inst) {
+        let op = if check.traps_if_true { Opcode::Trapnz } else { Opcode::Trapz };
+        let (x, code) = (self.value(check.condition), inst::trap_code(check.code));
+        self.ed.log.because(FOLDING);
+        self.ed.set_origin(end, Origin::new(check.trap.index()));
+        self.ed.make(end, INVALID, Node::CondTrap { op, x, code });
     }
 
     #[inline]

@@ -122,11 +122,19 @@ fn repeat_answer(ed: &mut Editor, test: Inst) {
     }
 }
 
+/// Whether the instruction is a short one in a loop that has others inside it. Those would do without
+/// a register for the sake of an instruction that seldom runs.
+fn is_beside_loops(ed: &Editor, inst: Inst) -> bool {
+    use Opcode::{Iadd, Icmp, Ishl, Isub, Sshr, Ushr};
+    matches!(ed.opcode(inst), Iadd | Isub | Ishl | Ushr | Sshr | Icmp)
+        && ed.flow.order.innermost(ed.block_of(inst)).is_some_and(|lp| lp.height > 0)
+}
+
 /// Moves a pure instruction out of the loops that do not change it, and says whether it did. A cheap
 /// one moves only with a user: by itself it might not earn its register.
 fn hoist(ed: &mut Editor, inst: Inst) -> bool {
     let is_free = |ed: &Editor, inst| !ed.marks(inst).has_any(Marks::HINTS);
-    if ed.is_cheap(inst) || !is_free(ed, inst) {
+    if ed.is_cheap(inst) || !is_free(ed, inst) || is_beside_loops(ed, inst) {
         return false;
     }
     let goes_along = |ed: &Editor, x| ed.is_cheap(x) && is_free(ed, x);
