@@ -64,7 +64,7 @@ passes! {
     ON_IR: fn optimize(ed: Editor) {
         /// Turns the fields of a stack slot whose address goes nowhere into values.
         Slots = "slots" => opt::dissolve_slots(ed),
-        /// In loops, leads an edge past a branch that it decides.
+        /// Leads an edge past a branch that it decides.
         Thread = "thread" => opt::thread(ed),
         /// Removes constant branches, parameters that have one value, and needless loads and stores,
         /// and moves invariants out of loops.
@@ -218,7 +218,7 @@ pub(crate) fn run<T: Select + Encode>(
     // Editing allocated code would void what is known of labelled values.
     for &pass in if cx.code.locations.is_empty() { ON_PHYSICAL } else { &[] } {
         if pass == Pass::Polish {
-            mir::wrap(target, &mut cx.code);
+            mir::wrap(target, &mut cx.code, Frame::may_defer_record(target, settings));
             cx.log.lap(Pass::Wrap.name());
         }
         if options.runs(pass) && !is_quick {

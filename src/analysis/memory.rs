@@ -29,6 +29,8 @@ pub(crate) struct Memory {
     states: Vec<State>,
     /// For each loop header, what its loop may write.
     written: Table<Block, Classes>,
+    /// The versions that are joins outside the head of a loop, in order, with their blocks.
+    joins: Vec<(u32, Block)>,
 }
 
 /// Where the bytes of an access come from.
@@ -65,8 +67,12 @@ pub(crate) fn base_and_offset(func: &Function, access: Access) -> (Value, i64) {
 }
 
 /// Whether the two accesses may share a byte.
+#[inline]
 pub(crate) fn may_overlap(func: &Function, a: Access, b: Access) -> bool {
     let start = |access: Access| {
+        if a.addr == b.addr {
+            return (Ok(a.addr), access.offset.into());
+        }
         let (base, from) = base_and_offset(func, access);
         match func.node(base) {
             Node::StackAddr { slot, offset } => (Err(slot), offset + from),
@@ -95,7 +101,11 @@ impl Memory {
             lp.outer.into_iter().for_each(|outer| written[outer] |= classes);
         }
         let (state, exits) = ([0; _], Table::new(func.num_blocks()));
-        Self { state, stores: vec![None], exits, states: vec![state], written }
+        let mut stores = Vec::with_capacity(func.count(&[Opcode::Store]) + func.num_blocks());
+        let mut states = Vec::with_capacity(func.num_blocks().min(32));
+        stores.push(None);
+        states.push(state);
+        Self { state, stores, exits, states, written, joins: Vec::new() }
     }
 
     /// The walk comes to a block. Edges that it has left out are taken to have written anything.
@@ -116,6 +126,10 @@ impl Memory {
             }
         }
         if changed != 0 {
+            let is_passed = |&edge| self.exits[func.source(edge)].is_some();
+            if func.incoming(block).iter().all(is_passed) {
+                self.joins.push((self.stores.len() as u32, block));
+            }
             self.advance(changed, None);
         }
     }
@@ -148,7 +162,21 @@ impl Memory {
 
     /// For an access where the walk stands.
     pub fn source(&self, func: &Function, access: Access) -> Source {
-        let mut version = self.state[class(access)];
+        self.source_in(&self.state, func, access)
+    }
+
+    /// The block at whose start the version begins, if the walk has passed all that lead there.
+    pub fn join(&self, version: u32) -> Option<Block> {
+        Some(self.joins[self.joins.binary_search_by_key(&version, |&(its, _)| its).ok()?].1)
+    }
+
+    /// For an access at the end of a block that the walk has left.
+    pub fn source_after(&self, block: Block, func: &Function, access: Access) -> Option<Source> {
+        Some(self.source_in(&self.states[self.exits[block]? as usize], func, access))
+    }
+
+    fn source_in(&self, state: &State, func: &Function, access: Access) -> Source {
+        let mut version = state[class(access)];
         for _ in 0..MAX_SKIPPED {
             let Some((store, own, any)) = self.stores[version as usize] else { break };
             // A store that was removed as dead lies under the one that made it so.

@@ -23,7 +23,7 @@ pub use backend::{Backend, Compiled, compile, define_function};
 pub use batch::define_functions;
 pub use error::Error;
 pub use hints::Hints;
-pub use report::{Call, Extend, Fallback, Fold, Report};
+pub use report::{Call, Extend, Fallback, Fold, Remark, Report};
 
 since! { 136: { mod sites; } else { mod mirror; } }
 

@@ -13,7 +13,7 @@ use crate::report::{Fate, Log};
 
 /// What the backend did with one function.
 ///
-/// The folds, extends, calls and counters are empty unless [`Options::explain`](crate::Options::explain)
+/// The folds, extends, calls, remarks and counters are empty unless [`Options::explain`](crate::Options::explain)
 /// is set.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
@@ -21,6 +21,7 @@ pub struct Report {
     folds: Vec<Fold>,
     extends: Vec<Extend>,
     calls: Vec<Call>,
+    remarks: Vec<Remark>,
     inlined: Option<Box<Function>>,
     rules: [BTreeSet<&'static str>; 2],
     listings: Vec<(Pass, String)>,
@@ -39,8 +40,13 @@ impl Report {
             let pass: Pass = name.parse().expect("it is the name of a pass");
             (pass, if pass.leaves_ir() { with_declarations(source, &text) } else { text })
         };
+        let remark = |(origin, name, text): (_, &str, _)| {
+            let pass = name.parse().expect("it is the name of a pass");
+            Remark { inst: Inst::new(origin), pass, text }
+        };
         Self {
             fallback: None,
+            remarks: log.remarks.into_iter().map(remark).collect(),
             folds: log.folds.into_iter().map(fold).collect(),
             extends: log.fates.into_iter().map(extend).collect(),
             calls: Vec::new(),
@@ -75,6 +81,11 @@ impl Report {
     /// What became of each call of a function of the same batch, in the order of the input.
     pub fn calls(&self) -> &[Call] {
         &self.calls
+    }
+
+    /// What the passes made of loops and stack slots, or why they left them alone.
+    pub fn remarks(&self) -> &[Remark] {
+        &self.remarks
     }
 
     /// Why stock Cranelift compiled the function, if it did.
@@ -196,6 +207,25 @@ impl fmt::Display for Call {
             Some(why) => write!(f, "call of {}: stays: {why}", self.callee),
             None => write!(f, "call of {}: inlined", self.callee),
         }
+    }
+}
+
+/// What a pass did with a loop or a stack slot, or why it declined and what would change that. It
+/// prints as a line for the author of a front end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The instruction of the input that it is about.
+    pub inst: Inst,
+    /// The pass that speaks.
+    pub pass: Pass,
+    /// For people to read. The words may change between releases.
+    pub text: String,
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.pass, self.text)
     }
 }
 

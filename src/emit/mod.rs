@@ -102,7 +102,7 @@ impl<T: Encode> Emission<'_, T> {
         // The loop that is being fitted, and the labels at its ends.
         let mut fitted = None;
 
-        let bare = blocks[0].is_bare.then(|| whole.bare());
+        let bare = blocks[0].is_bare.then(|| whole.bare::<T>());
         for (position, &index) in layout.iter().enumerate() {
             let block = &blocks[index as usize];
             let frame = bare.as_ref().filter(|_| block.is_bare).unwrap_or(whole);
@@ -114,7 +114,9 @@ impl<T: Encode> Emission<'_, T> {
             }
             self.asm.bind(Label(index));
             if position == 0 {
-                target.emit_prologue(&mut self.asm, whole);
+                if !whole.defers_record {
+                    target.emit_prologue(&mut self.asm, whole);
+                }
                 target.emit_saves(&mut self.asm, frame, true);
             }
             if is_landed_on[index as usize] {
@@ -159,7 +161,12 @@ impl<T: Encode> Emission<'_, T> {
                 Op::Marker(Marker::SequencePoint) => {
                     asm.debug_tags(inst.origin.map(|it| func.origin(it)))
                 }
-                Op::Marker(Marker::CompleteFrame) => target.emit_saves(asm, frame, false),
+                Op::Marker(Marker::CompleteFrame) => {
+                    if frame.defers_record {
+                        target.emit_prologue(asm, frame);
+                    }
+                    target.emit_saves(asm, frame, false);
+                }
                 _ => target.emit_op(asm, frame, &inst.op),
             }
         }

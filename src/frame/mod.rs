@@ -36,6 +36,8 @@ pub(crate) const RECORD_BYTES: u32 = 16;
 pub(crate) struct Frame {
     pub call_conv: CallConv,
     pub has_record: bool,
+    /// Whether the record too waits for the place where the frame is completed.
+    pub defers_record: bool,
     /// The callee-saved registers that the prologue saves, integers first, in ascending order.
     pub saved: SmallVec<[PReg; 16]>,
     /// The stack that they take, directly below the record.
@@ -142,6 +144,10 @@ impl Frame {
         Ok(Self {
             call_conv,
             has_record,
+            defers_record: code.blocks[0].is_bare
+                && growth == 0
+                && !guards.are_needed()
+                && Self::may_defer_record(target, settings),
             saved: saved.into_iter().collect(),
             saved_bytes,
             size,
@@ -166,10 +172,23 @@ impl Frame {
             && func.labels.is_none()
     }
 
+    /// Whether the record may wait too, unless it guards the stack or is moved by tail calls.
+    pub fn may_defer_record<T: Target>(target: &T, settings: &Settings) -> bool {
+        !settings.preserves_frame_pointers && !target.always_has_record() && !target.guards_entry()
+    }
+
     /// What there is of the frame until it is completed.
-    pub fn bare(&self) -> Self {
-        let incoming = self.incoming - self.size;
-        Self { saved: SmallVec::new(), saved_bytes: 0, size: 0, incoming, ..self.clone() }
+    pub fn bare<T: Target>(&self) -> Self {
+        let has_record = self.has_record && !self.defers_record;
+        let incoming = if has_record { self.incoming - self.size } else { T::RETURN_ADDRESS_BYTES };
+        Self {
+            has_record,
+            saved: <_>::default(),
+            saved_bytes: 0,
+            size: 0,
+            incoming,
+            ..self.clone()
+        }
     }
 
     /// How far above the stack pointer the canonical frame address is. That is where the record

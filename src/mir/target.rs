@@ -40,6 +40,11 @@ pub(crate) trait Target: Sized + Clone + Debug {
         false
     }
 
+    /// Whether a function must begin with a landing pad, or by signing its return address.
+    fn guards_entry(&self) -> bool {
+        false
+    }
+
     /// Clears the low `log2` bits of an address, from 1 to 31 of them. It may change the flags.
     fn round_down(dst: Reg, src: Reg, log2: u8) -> Self::Inst;
 

@@ -25,6 +25,13 @@ pub(super) fn contents(ed: &mut Editor, inst: Inst, ty: Type) -> Value {
     cast(ed, at, ty, value)
 }
 
+/// What the load gives if it finds these bytes, computed before `at`.
+pub(super) fn as_loaded(ed: &mut Editor, at: Inst, load: Inst, bytes: Value) -> Value {
+    let Node::Load { ext, access, .. } = ed.node(load) else { unreachable!("it is a load") };
+    let value = cast(ed, at, access.ty, bytes);
+    ed.resize(at, ext, ed.ty(load), value)
+}
+
 fn cast(ed: &mut Editor, at: Inst, ty: Type, x: Value) -> Value {
     if ed.ty(x) == ty { x } else { ed.unary(at, Opcode::Bitcast, ty, x) }
 }
@@ -47,13 +54,10 @@ pub(super) fn forward(ed: &mut Editor, variable: &mut Variable, ty: Type, access
         }
     }
     for (load, stored) in loads {
-        if ed.is_live(load)
-            && let Node::Load { ext, access, .. } = ed.node(load)
-        {
+        if ed.is_live(load) {
             let block = ed.block_of(load);
             let value = stored.unwrap_or_else(|| variable.at_start(ed, block));
-            let value = cast(ed, load, access.ty, value);
-            let value = ed.resize(load, ext, ed.ty(load), value);
+            let value = as_loaded(ed, load, load, value);
             ed.replace(load, value);
         }
         stored.into_iter().for_each(|value| ed.let_go(value));

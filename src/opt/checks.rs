@@ -41,7 +41,8 @@ fn decide(ed: &mut Editor, check: Inst, condition: Value) {
         _ => return,
     };
     if is_word(ed.ty(x))
-        && let Some(truth) = ed.query(Place::Before(check), condition, Trust::Branches).decide(cc, x, y)
+        && let Some(truth) =
+            ed.query(Place::Before(check), condition, Trust::Branches).decide(cc, x, y)
     {
         ed.fired("fold_proved_check", check);
         // A trap is left for now too, as it marks the place from which its own fact holds.

@@ -3,6 +3,7 @@
 //! What is [made](Editor::make) here is folded and numbered on the way in, so a pass can build what
 //! it means and need not tidy up. New instructions take the origin of the one that they precede.
 
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
@@ -10,7 +11,7 @@ use super::numbering::Key;
 use super::{Abilities, Costs, Numbering, combine, explain};
 use crate::analysis::Flow;
 use crate::analysis::facts::{Demand, Facts, Place, Query, Speculation, Trust};
-use crate::ir::{Block, Extension, Function, Inst, Marks, Node, Opcode, Type, Value};
+use crate::ir::{Block, Entity, Extension, Function, Inst, Marks, Node, Opcode, Type, Value};
 use crate::settings::{OptLevel, Settings};
 
 /// How many loops an invariant is lifted out of at most.
@@ -129,6 +130,14 @@ impl<'a> Editor<'a> {
     pub(super) fn fired(&mut self, rule: &'static str, inst: Inst) {
         self.log.begin_rewrite();
         self.log_rule(rule, inst);
+    }
+
+    /// Tells the author of the front end what the pass did at the instruction, or why it did not.
+    #[inline]
+    pub(super) fn remark(&mut self, inst: Inst, text: impl fmt::Display) {
+        if self.log.explains() {
+            self.func.log.remark(self.origin(inst).index(), text.to_string());
+        }
     }
 
     /// An instruction that computes the expression, or did until it was removed.

@@ -18,7 +18,8 @@ const MAX_LOOPS: usize = 8;
 pub(crate) fn place(ed: &mut Editor) {
     let flow = ed.flow.clone();
     let (plans, arrivals) = (Table::new(ed.num_values()), Table::new(ed.num_blocks()));
-    let mut placer = Placer { plans, arrivals, order: Vec::new(), stack: Vec::new() };
+    let (order, stack) = (Vec::with_capacity(64), Vec::with_capacity(32));
+    let mut placer = Placer { plans, arrivals, order, stack };
     for call in ed.find(&[Opcode::Call, Opcode::CallIndirect]) {
         // What is made for a call would need a saved register to outlast it.
         for arg in ed.args(call) {
@@ -79,8 +80,13 @@ impl Placer {
             self.send(inst, block);
         }
         let (mut repeated, mut positions) = (SmallVec::<[(usize, Value); 2]>::new(), 0..);
+        let tests = matches!(ed.opcode(inst), Opcode::Brif | Opcode::Trapz | Opcode::Trapnz);
         ed.for_args(inst, |value| match positions.next() {
-            Some(position) if is_repeated(ed, value, block) || is_retested(ed, inst, value) => repeated.push((position, value)),
+            Some(position)
+                if is_repeated(ed, value, block) || tests && is_retested(ed, value, block) =>
+            {
+                repeated.push((position, value))
+            }
             _ => self.need(ed, value, block),
         });
         for &edge in if ed.next_inst(inst).is_none() { ed.edges(block) } else { &[] } {
@@ -140,14 +146,18 @@ impl Placer {
             if is_ready {
                 self.order.push(next);
             } else if self.plans[next].block.take().is_some() || next == inst {
-                self.stack.push((next, true));
                 let start = self.stack.len();
                 ed.for_operands(next, |value| {
                     if self.plans[value].block == Some(block) {
                         self.stack.push((value, false));
                     }
                 });
-                self.stack[start..].reverse();
+                if self.stack.len() == start {
+                    self.order.push(next);
+                } else {
+                    self.stack.push((next, true));
+                    self.stack[start..].reverse();
+                }
             }
         }
     }
@@ -166,10 +176,9 @@ fn is_repeated(ed: &Editor, value: Value, block: Block) -> bool {
 /// Whether a test in a loop is to make a comparison from before the loop itself. That costs what
 /// testing its answer would, and keeps no more values alive.
 #[inline(always)]
-fn is_retested(ed: &Editor, user: Inst, value: Value) -> bool {
+fn is_retested(ed: &Editor, value: Value, block: Block) -> bool {
     let lives_on = |x| ed.is_constant(x) || ed.uses(x) > 1;
-    matches!(ed.opcode(user), Opcode::Brif | Opcode::Trapz | Opcode::Trapnz)
-        && !ed.flow.order.same_loop(ed.block_of(value), ed.block_of(user))
+    !ed.flow.order.same_loop(ed.block_of(value), block)
         && matches!(ed.node(value), Node::Icmp { x, y, .. }
             if is_word(ed.ty(x)) && (lives_on(x) || lives_on(y)))
         && ed.labels_of(value).is_empty()

@@ -37,7 +37,7 @@ struct Life {
 pub(crate) fn schedule(ed: &mut Editor) {
     let mut scheduler = Scheduler {
         lives: Table::new(ed.num_values()),
-        keyed: Vec::with_capacity(32),
+        keyed: Vec::with_capacity(64),
         spare: (ed.costs.registers(false, false) - HELD_FROM_OUTSIDE).max(0) as usize,
     };
     for &block in ed.flow.clone().blocks() {
@@ -48,7 +48,7 @@ pub(crate) fn schedule(ed: &mut Editor) {
 struct Scheduler {
     lives: Table<Value, Life>,
     keyed: Vec<(Key, Inst)>,
-    /// A block of no more instructions has registers enough in any order.
+    /// A block of no more results has registers enough in any order.
     spare: usize,
 }
 
@@ -68,7 +68,10 @@ impl Scheduler {
         } else {
             SmallVec::new()
         };
-        if counters.is_empty() && ed.insts(block).nth(self.spare).is_none() {
+        let mut results = ed.insts(block).filter(|&inst| ed.result(inst).is_some());
+        let is_crowded = results.nth(self.spare).is_some();
+        drop(results);
+        if counters.is_empty() && !is_crowded {
             return;
         }
         self.keyed.clear();
@@ -77,7 +80,7 @@ impl Scheduler {
         if self.keyed.len() < 3 {
             return;
         }
-        if self.keyed.len() > self.spare {
+        if is_crowded {
             self.shorten_lives(ed, block);
         } else {
             for position in 0..self.keyed.len() {
@@ -90,10 +93,10 @@ impl Scheduler {
             self.delay_counters(ed, block, counters);
         }
         if !self.keyed.is_sorted() {
-            self.keyed.sort_unstable();
+            self.keyed.sort_by_key(|&((slot, _), _)| slot);
             ed.reorder(
                 block,
-                &SmallVec::<[Inst; 32]>::from_iter(self.keyed.iter().map(|&(_, inst)| inst)),
+                &SmallVec::<[Inst; 64]>::from_iter(self.keyed.iter().map(|&(_, inst)| inst)),
             );
         }
     }

@@ -45,6 +45,8 @@ pub(crate) fn dissolve_slots(ed: &mut Editor) {
             if budget > 0 && field.iter().all(|it| is_alike(it) && fills_register(it.ty)) {
                 budget = budget.saturating_sub(dissolve(ed, field));
             } else {
+                let why = "stays in memory: its accesses overlap in part; give each field one size";
+                ed.remark(first.inst, format_args!("a field of {slot:?} {why}"));
                 is_gone = false;
             }
         }
@@ -53,7 +55,7 @@ pub(crate) fn dissolve_slots(ed: &mut Editor) {
 }
 
 /// The slots that are accessed and whose address goes nowhere else, with their accesses in order.
-fn private_slots(ed: &Editor) -> Vec<(StackSlot, Vec<Member>)> {
+fn private_slots(ed: &mut Editor) -> Vec<(StackSlot, Vec<Member>)> {
     let mut unexplained = Table::<StackSlot, u32>::new(ed.slots.len());
     let mut members = vec![Vec::new(); ed.slots.len()];
     ed.sites.iter().flat_map(|site| &site.roots).for_each(|root| unexplained[root.slot] += 1);
@@ -68,6 +70,12 @@ fn private_slots(ed: &Editor) -> Vec<(StackSlot, Vec<Member>)> {
         {
             unexplained[slot] -= 1;
             members[slot.index()].push(member);
+        }
+    }
+    for (slot, members) in (0..).map(StackSlot::new).zip(&members) {
+        if let (Some(first), 1..) = (members.first(), unexplained[slot]) {
+            let why = "more than its own loads and stores know its address; give the rest a copy";
+            ed.remark(first.inst, format_args!("{slot:?} stays in memory: {why}"));
         }
     }
     let is_private = |(slot, members): &(StackSlot, Vec<_>)| {

@@ -59,6 +59,8 @@ pub(crate) struct Log {
     /// Every rule that applied: before selection, and from then on.
     pub rules: [BTreeSet<&'static str>; 2],
     pub fates: Vec<Fate>,
+    /// What passes have to say to the front end: at which origin, by which pass, and what.
+    pub remarks: BTreeSet<(usize, &'static str, String)>,
 
     pub inputs: Vec<Input>,
     /// What import made of each of those that it came to, by its number.
@@ -124,6 +126,12 @@ impl Log {
         if self.explains {
             self.rules[usize::from(self.folds_before_selection.is_some())].insert(rule);
         }
+    }
+
+    /// The running pass tells what it did at an instruction of the input, or why it declined.
+    #[cold]
+    pub fn remark(&mut self, origin: usize, text: String) {
+        self.remarks.insert((origin, self.stage, text));
     }
 
     pub fn begin_stage(&mut self, stage: &'static str) {

@@ -39,6 +39,7 @@ enum Scope {
 }
 
 impl Guard {
+    #[inline]
     pub fn holds_at(&self, place: Place, func: &Function, flow: &Flow) -> bool {
         let inst = place.inst(func);
         match self.scope {
@@ -55,14 +56,13 @@ pub(super) struct Guards {
     /// For each value that has guards, one more than their index in `lists`.
     index: Table<Value, u32>,
     lists: Vec<SmallVec<[Guard; 2]>>,
-    has_traps: bool,
 }
 
 impl Guards {
     pub fn new(func: &Function, flow: &Flow) -> Self {
         use Opcode::{Trapnz, Trapz, UaddOverflowTrap};
         let index = Table::new(func.num_values());
-        let mut guards = Self { index, lists: Vec::new(), has_traps: false };
+        let mut guards = Self { index, lists: Vec::with_capacity(16) };
         let has_traps = func.count(&[Trapz, Trapnz, UaddOverflowTrap]) > 0;
         for &block in flow.blocks() {
             let first = if has_traps { func.first_inst(block) } else { func.terminator(block) };
@@ -123,7 +123,6 @@ impl Guards {
 
     fn add(&mut self, func: &Function, value: Value, claim: Claim, scope: Scope) {
         if !func.is_constant(value) && is_word(func.ty(value)) {
-            self.has_traps |= matches!(scope, Scope::After(_));
             self.append(func.resolve(value), Guard { claim, scope });
         }
     }
@@ -139,13 +138,9 @@ impl Guards {
         }
     }
 
-    pub fn get(&self, value: Value, position: usize) -> Option<Guard> {
-        self.lists[self.index[value].checked_sub(1)? as usize].get(position).copied()
-    }
-
-    /// Whether any guard starts in the middle of a block.
-    pub fn has_traps(&self) -> bool {
-        self.has_traps
+    #[inline]
+    pub fn of(&self, value: Value) -> &[Guard] {
+        self.index[value].checked_sub(1).map_or(&[], |index| &self.lists[index as usize])
     }
 
     pub fn is_empty(&self) -> bool {

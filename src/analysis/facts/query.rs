@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::guards::{Claim, Guards};
+use super::guards::{Claim, Guard, Guards};
 use super::{Fact, Trust, transfer};
 use crate::analysis::Flow;
 use crate::ir::{
@@ -68,6 +68,9 @@ impl Facts {
         place: Place,
         trust: Trust,
     ) -> Query<'a> {
+        if self.remembered.capacity() == 0 {
+            (self.index, self.remembered) = (Table::new(func.num_values()), Vec::with_capacity(64));
+        }
         let assumed = SmallVec::new();
         Query {
             facts: self,
@@ -212,7 +215,7 @@ impl<'a> Query<'a> {
         }
         let x = self.func.resolve(x);
         for position in 0.. {
-            let Some(guard) = self.guards().get(x, position) else { break };
+            let Some(&guard) = self.guards().of(x).get(position) else { break };
             if !guard.holds_at(self.place, self.func, self.flow) {
                 continue;
             }
@@ -236,6 +239,7 @@ impl<'a> Query<'a> {
         bounds
     }
 
+    #[inline]
     fn guards(&mut self) -> &Guards {
         self.facts.guards.get_or_insert_with(|| Guards::new(self.func, self.flow))
     }
@@ -247,12 +251,12 @@ impl<'a> Query<'a> {
         if self.trust == Trust::Always || fact.as_constant().is_some() || self.guards().is_empty() {
             return fact;
         }
-        if reach > 0 && self.may_know_more(value, place) {
+        if self.may_know_more(value, place, reach) {
             let here = self.of_operation(value, Some(place), reach - 1);
             fact = if here.covers(fact) { fact } else { fact.meet(here) };
         }
         for position in 0.. {
-            let Some(guard) = self.guards().get(value, position) else { break };
+            let Some(&guard) = self.guards().of(value).get(position) else { break };
             if !guard.holds_at(place, self.func, self.flow) {
                 continue;
             }
@@ -270,30 +274,26 @@ impl<'a> Query<'a> {
         fact
     }
 
-    /// Whether the value is an operation whose operands may be guarded at `place`.
-    fn may_know_more(&self, value: Value, place: Place) -> bool {
-        let is_operation = matches!(
-            self.func.node(value),
-            Node::Unary { .. }
-                | Node::Binary { .. }
-                | Node::Ternary { .. }
-                | Node::AddOrTrap { .. }
-        );
-        // Between two places in one block, only a conditional trap could have told anything new.
-        let is_apart = |inst| match place {
-            Place::Before(at)
-                if self.func.is_live(inst)
-                    && self.func.block_of(inst) == self.func.block_of(at) =>
-            {
-                self.facts.guards.as_ref().is_some_and(Guards::has_traps)
-            }
-            _ => true,
+    /// Whether the value is an operation of which `place` knows more than its definition did, by a
+    /// guard on an operand up to `reach` levels down.
+    fn may_know_more(&self, value: Value, place: Place, reach: u32) -> bool {
+        let (func, flow) = (self.func, self.flow);
+        let (x, y) = match func.node(value) {
+            _ if reach == 0 => return false,
+            Node::Unary { x, .. } => (x, None),
+            Node::Binary { x, y, .. }
+            | Node::AddOrTrap { x, y, .. }
+            | Node::Ternary { y: x, z: y, .. } => (x, Some(y)),
+            _ => return false,
         };
-        is_operation
-            && self
-                .func
-                .inst_of(value)
-                .is_some_and(|inst| Place::Before(inst) != place && is_apart(inst))
+        let is_new = |guard: &Guard| {
+            guard.holds_at(place, func, flow)
+                && !(func.is_live(value) && guard.holds_at(Place::Before(value), func, flow))
+        };
+        [x].into_iter().chain(y).map(|operand| func.resolve(operand)).any(|operand| {
+            self.facts.guards.iter().flat_map(|guards| guards.of(operand)).any(is_new)
+                || self.may_know_more(operand, place, reach - 1)
+        })
     }
 
     /// What holds of the value from its definition on.
@@ -395,7 +395,11 @@ impl<'a> Query<'a> {
             [] => return first,
             &[edge] if let Some(step) = self.step(param, edge, position) => {
                 // Its guards may keep it from wrapping, so only the direction counts.
-                if step > 0 { Fact { smax: any.smax, umax: any.umax, ..first } } else { Fact { smin: any.smin, umin: 0, ..first } }
+                if step > 0 {
+                    Fact { smax: any.smax, umax: any.umax, ..first }
+                } else {
+                    Fact { smin: any.smin, umin: 0, ..first }
+                }
             }
             _ => match first.join(passed(self, back_edges, first).unwrap_or(any)) {
                 second if second == any || second == first => return second,

@@ -1,7 +1,8 @@
 //! Shrink-wrapping: a function saves registers and takes stack only once it is past its fast paths.
 //!
-//! The record and the stack check stay at the entry, so a walk of the stack and a stack overflow
-//! are as they would be otherwise. The blocks that run without the rest of the frame are *bare*.
+//! The stack check stays at the entry, and so does the record where frame pointers are preserved. So
+//! a stack overflow and a walk of the stack are as they would be otherwise. The blocks that run
+//! without the rest of the frame are *bare*.
 //! Unwind info describes a prologue but once, and for all the code after it. So there is one place
 //! where the frame is completed, and every bare block is laid out before it.
 
@@ -29,8 +30,9 @@ pub(crate) fn plan_wrapping<T: Target>(code: &mut Code<T>) {
     }
 }
 
-/// After allocation, finds the blocks that are bare indeed, if there was a plan.
-pub(crate) fn wrap<T: Target>(target: &T, code: &mut Code<T>) {
+/// After allocation, finds the blocks that are bare indeed, if there was a plan. That pays if
+/// registers are saved, or if the frame `defers_record`.
+pub(crate) fn wrap<T: Target>(target: &T, code: &mut Code<T>, defers_record: bool) {
     if !code.blocks[0].is_bare {
         return;
     }
@@ -44,8 +46,9 @@ pub(crate) fn wrap<T: Target>(target: &T, code: &mut Code<T>) {
                 _ => Touched::by(&mut inst.op).written.meets(saved),
             })
     };
-    let Some(Split { at, before, after }) =
-        (saved != Regs::default()).then(|| Split::find(&mut code.blocks, needs_frame)).flatten()
+    let Some(Split { at, before, after }) = (defers_record || saved != Regs::default())
+        .then(|| Split::find(&mut code.blocks, needs_frame))
+        .flatten()
     else {
         return;
     };

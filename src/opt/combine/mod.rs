@@ -86,6 +86,7 @@ fn combine_inst(ed: &mut Editor, inst: Inst) -> bool {
         op if is_arithmetic(op) || op == Opcode::Fcmp => {
             Some((rules::constructor_simplify_arithmetic, 3))
         }
+        Opcode::Jump | Opcode::Return => return false,
         _ => None,
     };
     if let Some((rules, count)) = of_operands {

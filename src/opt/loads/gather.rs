@@ -26,7 +26,10 @@ pub(super) fn merge_loads(ed: &mut Editor, blocks: &[Block]) {
     let joins = ed.find(if has_pair { &JOINS } else { &[] });
     // The outermost join first, which takes in the most.
     for root in joins.into_iter().rev() {
-        if ed.is_live(root) {
+        let is_own = |x| ed.uses(x) == 1 && ed.inst_of(x).is_some();
+        if ed.is_live(root)
+            && matches!(ed.node(root), Node::Binary { x, y, .. } if is_own(x) && is_own(y))
+        {
             merge(ed, &stretches, root);
         }
     }

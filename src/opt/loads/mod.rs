@@ -7,6 +7,8 @@ mod copy;
 mod gather;
 mod scatter;
 
+use smallvec::SmallVec;
+
 use super::Editor;
 use crate::ir::{Access, Block, Endianness, Inst, Node, Opcode, Type, is_word};
 
@@ -49,7 +51,7 @@ fn merge_runs<S: Copy>(
     lengths: &[usize],
     merge: fn(&mut Editor, &[S]) -> Option<()>,
 ) {
-    let (mut runs, mut run) = (Vec::new(), Vec::new());
+    let (mut runs, mut run) = (Vec::new(), SmallVec::<[S; 16]>::new());
     for inst in blocks.iter().flat_map(|&block| ed.insts(block)) {
         let op = ed.opcode(inst);
         if let Some(step) = (op.can_load() || op.can_store()).then(|| step(ed, inst)).flatten() {
@@ -57,7 +59,7 @@ fn merge_runs<S: Copy>(
         } else if !run.is_empty() && (op.can_load() || ed.has_effect(inst)) {
             // A terminator is an effect, so every run ends here.
             if run.len() >= lengths[0] {
-                runs.push(run.clone());
+                runs.push(run.to_vec());
             }
             run.clear();
         }

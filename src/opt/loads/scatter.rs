@@ -64,6 +64,10 @@ fn source(ed: &Editor, mut value: Value, bits: u32) -> Source {
 }
 
 fn merge(ed: &mut Editor, stores: &[Store]) -> Option<()> {
+    let bytes: u32 = stores.iter().map(|store| store.access.ty.bytes()).sum();
+    if !matches!(bytes, 2 | 4 | 8) {
+        return None;
+    }
     let lowest = stores.iter().map(|store| store.access.offset).min()?;
     let mut pieces = SmallVec::<[Piece; 8]>::new();
     let mut constant = 0;

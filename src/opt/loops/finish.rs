@@ -56,8 +56,12 @@ fn last_trip(ed: &mut Editor, lp: &Loop) -> Option<LastTrip> {
     let leaves = |&&edge: &&Edge| !ed.flow.order.contains(lp, ed.target(edge));
     let mut exits = lp.own_blocks.iter().flat_map(|&block| ed.edges(block)).filter(leaves);
     let (Some(&exit), None) = (exits.next(), exits.next()) else { return None };
-    let (test, tested) =
-        counters.iter().find_map(|&it| Some((ExitTest::find(ed, lp, simple, it)?, it)))?;
+    let found = counters.iter().find_map(|&it| Some((ExitTest::find(ed, lp, simple, it)?, it)));
+    let Some((test, tested)) = found else {
+        let why = "it might never end; step its counter by one, and test it with < or !=";
+        ed.remark(ed.branch(exit), format_args!("a loop that only counts stays: {why}"));
+        return None;
+    };
     ed.fired("fold_last_trip", ed.branch(exit));
     let (at, trips) = (ed.branch(simple.entry), test.trips(ed, simple, tested));
     let skipped = ed.with_constant(at, Opcode::Iadd, trips, -i64::from(test.tested == tested.next));

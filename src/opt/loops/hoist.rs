@@ -19,14 +19,23 @@ pub(crate) fn hoist(ed: &mut Editor) {
     if flow.order.loops().is_empty() || !ed.settings.hoists {
         return;
     }
-    let counted_for = Table::new(ed.num_values());
-    let mut hoister = Hoister { ed, invariant: Set::default(), counted_for };
+    let mut hoister = Hoister { ed, invariant: Set::default(), counted_for: Table::default() };
     // Inner loops first, so that what leaves one is looked at again in the next.
     for lp in flow.order.loops().iter().rev() {
-        if flow.order.before_loop(lp.header).is_some() {
+        if flow.order.before_loop(lp.header).is_some() && has_invariant(hoister.ed, lp) {
             hoister.run(lp);
         }
     }
+}
+
+/// Most loops have none left, and are spared the count of their registers.
+fn has_invariant(ed: &Editor, lp: &Loop) -> bool {
+    let is_outside = |x| !ed.flow.dominates(lp.header, ed.block_of(x));
+    lp.own_blocks.iter().flat_map(|&block| ed.insts(block)).any(|inst| match ed.node(inst) {
+        Node::Unary { x, .. } | Node::Ternary { x, .. } => is_outside(x),
+        Node::Binary { x, y, .. } => is_outside(x) && is_outside(y),
+        _ => false,
+    })
 }
 
 struct Hoister<'a, 'b> {

@@ -4,6 +4,7 @@
 //! because the counter is proved not to wrap on the back edge.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::counter::{Counter, ExitTest, SimpleLoop};
 use crate::analysis::Loop;
@@ -47,7 +48,7 @@ pub(crate) fn reduce(ed: &mut Editor) {
         let params = ed.params(lp.header).len().min(MAX_PARAMS);
         let insts = || lp.own_blocks.iter().flat_map(|&block| ed.insts(block));
         let opcode = |inst: Inst| ed.opcode(inst);
-        let accesses: Vec<_> =
+        let accesses: SmallVec<[_; 16]> =
             insts().filter(|&inst| opcode(inst).can_load() || opcode(inst).can_store()).collect();
         if accesses.len() > MAX_ACCESSES || insts().any(|inst| opcode(inst).is_call()) {
             continue;

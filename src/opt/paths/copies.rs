@@ -34,9 +34,10 @@ pub(super) fn size(func: &Function, block: Block, limit: usize) -> Option<usize>
 }
 
 /// The loops that may be worth a copy.
-pub(super) fn loops<'f>(ed: &Editor, flow: &'f Flow) -> impl Iterator<Item = &'f Loop> {
+pub(super) fn loops<'f>(ed: &Editor, flow: &'f Flow) -> impl Iterator<Item = &'f Loop> + use<'f> {
     let loops = if may_copy(ed) && ed.settings.hoists { flow.order.loops() } else { &[] };
-    loops.iter().filter(|lp| lp.height == 0 && !ed.is_cold(lp.header))
+    let is_hot = |lp: &&Loop| lp.height == 0 && !ed.is_cold(lp.header);
+    SmallVec::<[_; 8]>::from_iter(loops.iter().filter(is_hot)).into_iter()
 }
 
 /// Whether the loop can be copied, and has `limit` instructions and parameters at most.

@@ -36,8 +36,13 @@ struct Plan<'f> {
 
 pub(crate) fn peel(ed: &mut Editor) {
     let flow = ed.flow.clone();
-    let plans = copies::loops(ed, &flow).filter_map(|lp| plan(ed, lp));
+    let mut reloaded = Vec::new();
+    let plans = copies::loops(ed, &flow).filter_map(|lp| plan(ed, lp, &mut reloaded));
     let plans = Vec::from_iter(plans.take(MAX_LOOPS));
+    for load in reloaded {
+        let why = "a store in the loop may change it; give the two different alias regions";
+        ed.remark(load, format_args!("a fixed address is loaded on every trip: {why}"));
+    }
     if plans.is_empty() {
         return;
     }
@@ -98,12 +103,18 @@ fn keep(
     variable.finish(ed);
 }
 
-fn plan<'f>(ed: &Editor, lp: &'f Loop) -> Option<Plan<'f>> {
+/// Adds to `reloaded` the loads that only a store to another address keeps in the loop.
+fn plan<'f>(ed: &Editor, lp: &'f Loop, reloaded: &mut Vec<Inst>) -> Option<Plan<'f>> {
     let simple = SimpleLoop::of(ed, lp)?;
-    if !ed.settings.follows_memory || !copies::fits(ed, lp, MAX_INSTS) {
+    let insts = || lp.own_blocks.iter().flat_map(|&block| ed.insts(block));
+    let is_fixed = |access| simple.is_invariant(ed, base_and_offset(ed, access).0);
+    let mut loads = insts().take(MAX_INSTS).filter(|&inst| ed.opcode(inst) == Opcode::Load);
+    if !ed.settings.follows_memory
+        || !loads.any(|load| ed.node(load).access().is_some_and(is_fixed))
+        || !copies::fits(ed, lp, MAX_INSTS)
+    {
         return None;
     }
-    let insts = || lp.own_blocks.iter().flat_map(|&block| ed.insts(block));
     let accesses = insts().filter_map(|inst| Some((inst, ed.node(inst).access()?)));
     let accesses = SmallVec::<[_; 16]>::from_iter(accesses);
     if accesses.iter().any(|(_, access)| access.flags.volatile()) {
@@ -122,7 +133,7 @@ fn plan<'f>(ed: &Editor, lp: &'f Loop) -> Option<Plan<'f>> {
         if cells.len() == MAX_CELLS
             || ed.opcode(inst) != Opcode::Load
             || ed.is_pure(inst)
-            || !simple.is_invariant(ed, base_and_offset(ed, access).0)
+            || !is_fixed(access)
             || cells.iter().any(|cell| cell.accesses.contains(&inst))
         {
             continue;
@@ -137,8 +148,11 @@ fn plan<'f>(ed: &Editor, lp: &'f Loop) -> Option<Plan<'f>> {
         let every_trip = own.iter().copied().filter(|&inst| simple.runs_every_trip(ed, inst));
         if let Some(witness) = every_trip.max_by_key(|&inst| is_store(inst))
             && own.contains(&inst)
-            && !others().any(|&(inst, _)| is_store(inst))
         {
+            if others().any(|&(inst, _)| is_store(inst)) {
+                reloaded.push(inst);
+                continue;
+            }
             let is_stored_last = is_store(witness) && others().next().is_none() && is_unseen();
             cells.push(Cell { ty: access.ty, accesses: own, witness, is_stored_last });
         }

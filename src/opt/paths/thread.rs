@@ -31,14 +31,16 @@ pub(crate) fn thread(ed: &mut Editor) {
         let flow = ed.flow.clone();
         // All are found first, as the function is not whole while it is being copied.
         let mut paths = Vec::new();
-        for &block in flow.order.loops().iter().flat_map(|lp| &lp.own_blocks) {
+        for &block in flow.blocks() {
             if ed.incoming(block).len() < 2 || ed.params(block).is_empty() || ed.is_cold(block) {
                 continue;
             }
-            for &edge in
-                if copies::size(ed, block, MAX_INSTS).is_some() { ed.incoming(block) } else { &[] }
-            {
-                if let Some(path) = follow(ed, edge).filter(|path| path.values <= allowance) {
+            // Outside loops a branch is seldom worth more code, so only a lone one is copied.
+            let limit = if flow.order.depth(block) > 0 { MAX_INSTS } else { 1 };
+            let is_small = copies::size(ed, block, limit).is_some();
+            for &edge in if is_small { ed.incoming(block) } else { &[] } {
+                if let Some(path) = follow(ed, edge, limit).filter(|path| path.values <= allowance)
+                {
                     allowance -= path.values;
                     paths.push((edge, path));
                 }
@@ -77,7 +79,7 @@ fn copy(ed: &mut Editor, copies: &mut Copies, path: &Path) -> Block {
 }
 
 /// Follows jumps from the edge to a branch, and returns the path if it is worth a copy.
-fn follow(ed: &Editor, first: Edge) -> Option<Path> {
+fn follow(ed: &Editor, first: Edge, limit: usize) -> Option<Path> {
     let (mut path, mut edge, mut insts) =
         (Path { blocks: <_>::default(), way: None, values: 0 }, first, 0);
     let mut edges = SmallVec::<[Edge; MAX_BLOCKS]>::new();
@@ -89,7 +91,7 @@ fn follow(ed: &Editor, first: Edge) -> Option<Path> {
         {
             return None;
         }
-        let size = copies::size(ed, block, MAX_INSTS - insts)?;
+        let size = copies::size(ed, block, limit - insts)?;
         (insts, path.values) = (insts + size, path.values + size + ed.params(block).len());
         path.blocks.push(block);
         edges.push(edge);

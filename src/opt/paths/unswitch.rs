@@ -41,12 +41,17 @@ pub(crate) fn unswitch(ed: &mut Editor) {
 }
 
 /// The first block of the loop that branches on an invariant.
-fn switch(ed: &Editor, lp: &Loop) -> Option<(SimpleLoop, Block)> {
+fn switch(ed: &mut Editor, lp: &Loop) -> Option<(SimpleLoop, Block)> {
     let simple = SimpleLoop::of(ed, lp)?;
     let is_switch = |&&block: &&Block| {
         matches!(ed.node(ed.terminator(block)), Node::Brif { x } if simple.is_invariant(ed, x))
             && !ed.is_cold(block)
     };
     let block = *lp.own_blocks.iter().find(is_switch)?;
-    copies::fits(ed, lp, MAX_INSTS).then_some((simple, block))
+    let fits = copies::fits(ed, lp, MAX_INSTS);
+    if !fits {
+        let why = "the loop calls, or is too long to copy; make the test before it";
+        ed.remark(ed.terminator(block), format_args!("an invariant branch stays: {why}"));
+    }
+    fits.then_some((simple, block))
 }

@@ -6,11 +6,15 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::analysis::{Memory, Source, may_overlap};
-use crate::ir::{Access, Block, Endianness, Extension, Inst, Node, Opcode, Type, Value};
-use crate::opt::Editor;
+use crate::ir::{Access, Block, Edge, Endianness, Extension, Inst, Node, Opcode, Type, Value};
+use crate::opt::{Editor, cell};
 
 /// How many stores are watched at once for a later one that makes them dead.
 const MAX_UNSEEN: usize = 8;
+/// How many edges a join may have for a load to be led across it, and how many blocks before the load
+/// it may stand.
+const MAX_JOINED: usize = 4;
+const MAX_JOIN_DISTANCE: u32 = 8;
 /// The version of bytes that do not change.
 const FOREVER: u32 = u32::MAX;
 
@@ -98,20 +102,62 @@ impl Accesses {
         access: Access,
     ) -> Option<Value> {
         let version = match self.memory.source(ed, access) {
-            Source::Store(_, store) if let Some(value) = forward(ed, store, load) => {
-                return Some(value);
+            Source::Store(_, store) if is_read_back(ed, store, load, load) => {
+                ed.fired("fold_load_of_stored", load);
+                return Some(read_back(ed, store, load, load));
             }
             _ if access.flags.readonly() => FOREVER,
             Source::Store(version, _) | Source::Version(version) => version,
         };
-        let latest = self.loads.entry(Read::new(version, access, ed.ty(load), order, ext));
-        let latest = latest.or_insert(load);
+        let read = Read::new(version, access, ed.ty(load), order, ext);
+        let latest = self.loads.entry(read).or_insert(load);
         if *latest != load && ed.is_within_reach(*latest, load) {
             ed.fired("fold_repeated_load", load);
             return Some(*latest);
         }
         *latest = load;
-        None
+        let param = self.across_join(ed, load, read, access)?;
+        self.loads.insert(read, param);
+        Some(param)
+    }
+
+    /// A new parameter for what the load gives, if each way into the last join has stored or loaded it.
+    fn across_join(
+        &self,
+        ed: &mut Editor,
+        load: Inst,
+        read: Read,
+        access: Access,
+    ) -> Option<Value> {
+        let join = self.memory.join(read.version)?;
+        let edges = ed.incoming(join);
+        if edges.len() > MAX_JOINED
+            || !ed.flow.dominates(join, ed.block_of(load))
+            || !ed.flow.order.same_loop(join, ed.block_of(load))
+            || ed.flow.order.distance(join, ed.block_of(load)) > MAX_JOIN_DISTANCE
+        {
+            return None;
+        }
+        let known = |&edge: &Edge| {
+            let end = ed.branch(edge);
+            let version = match self.memory.source_after(ed.source(edge), ed, access)? {
+                Source::Store(_, store) if is_read_back(ed, store, load, end) => {
+                    return Some((edge, store));
+                }
+                Source::Store(version, _) | Source::Version(version) => version,
+            };
+            let earlier = *self.loads.get(&Read { version, ..read })?;
+            ed.is_within_reach(earlier, end).then_some((edge, earlier))
+        };
+        let ways: SmallVec<[_; MAX_JOINED]> = edges.iter().map(known).collect::<Option<_>>()?;
+        ed.fired("fold_load_across_join", load);
+        let param = ed.func.append_param(join, ed.ty(load));
+        for (edge, known) in ways {
+            let is_store = ed.opcode(known) == Opcode::Store;
+            let value = if is_store { read_back(ed, known, load, ed.branch(edge)) } else { known };
+            ed.append_argument(edge, value);
+        }
+        Some(param)
     }
 
     /// Whether the store would write what is there.
@@ -168,26 +214,19 @@ fn has_same_bytes(ed: &Editor, a: Access, b: Access) -> bool {
     bytes(a) == bytes(b)
 }
 
-/// What the load gives, if it reads just the bytes that the store wrote.
-fn forward(ed: &mut Editor, store: Inst, load: Inst) -> Option<Value> {
-    let (Node::Store { order: written_as, x, access: written }, Node::Load { order, ext, access }) =
-        (ed.node(store), ed.node(load))
-    else {
-        return None;
-    };
-    let is_cast = written.ty != access.ty;
-    if !has_same_bytes(ed, written, access)
-        || order != written_as
-        || is_cast && order == Endianness::Big
-        || !ed.is_within_reach(store, load)
-    {
-        return None;
-    }
-    ed.fired("fold_load_of_stored", load);
+/// Whether the load reads just the bytes that the store wrote, and the store has run before `at`.
+fn is_read_back(ed: &Editor, store: Inst, load: Inst, at: Inst) -> bool {
+    matches!((ed.node(store), ed.node(load)),
+        (Node::Store { order: written_as, access: written, .. }, Node::Load { order, access, .. })
+            if has_same_bytes(ed, written, access)
+                && order == written_as
+                && (written.ty == access.ty || order == Endianness::Little)
+                && ed.is_within_reach(store, at))
+}
+
+/// What such a load gives, computed before `at`.
+fn read_back(ed: &mut Editor, store: Inst, load: Inst, at: Inst) -> Value {
     ed.subject = None;
-    let mut value = ed.resize(load, Extension::None, written.ty, x);
-    if is_cast {
-        value = ed.unary(load, Opcode::Bitcast, access.ty, value);
-    }
-    Some(ed.resize(load, ext, ed.ty(load), value))
+    let bytes = ed.resize(at, Extension::None, access_of(ed, store).ty, ed.args(store)[0]);
+    cell::as_loaded(ed, at, load, bytes)
 }

@@ -6,6 +6,7 @@
 
 mod memory;
 mod params;
+mod steady;
 
 use super::Editor;
 use crate::ir::types::I8;

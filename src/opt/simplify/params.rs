@@ -14,7 +14,11 @@ pub(super) fn forward(ed: &mut Editor) {
     if ed.flow.order.loops().is_empty() {
         return;
     }
-    let flow = ed.flow.clone();
+    let (flow, steady) = (ed.flow.clone(), super::steady::steady_params(ed));
+    for &(param, _) in &steady {
+        ed.fired("fold_steady_param", ed.terminator(ed.block_of(param)));
+    }
+    replace(ed, &steady);
     let blocks = flow.blocks().iter().filter(|&&block| flow.may_change_params(ed, block));
     let mut open = Vec::from_iter(blocks.flat_map(|&block| ed.params(block)).copied());
     let mut guesses = Table::<Value, Guess>::new(ed.num_values());

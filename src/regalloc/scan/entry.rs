@@ -32,6 +32,8 @@ pub(super) struct Candidate {
     position: Option<u32>,
     /// Where the likeliest predecessor has it, or its argument.
     held: Option<Held>,
+    /// How much the loop that it enters uses it.
+    weight: f32,
 }
 
 /// How the edges into a join bring a candidate.
@@ -156,13 +158,19 @@ impl Scan<'_> {
         for ((&(param, distance), &arg), at) in params.iter().zip(self.func.args(pred)).zip(0..) {
             if distance != NEVER {
                 let held = held(var(arg));
-                candidates.push(Candidate { var: param, distance, position: Some(at), held });
+                candidates.push(Candidate {
+                    var: param,
+                    distance,
+                    position: Some(at),
+                    held,
+                    weight: 0.0,
+                });
             }
         }
         for &(var, distance) in others {
             let held = held(var);
             if all || held.is_some() {
-                candidates.push(Candidate { var, distance, position: None, held });
+                candidates.push(Candidate { var, distance, position: None, held, weight: 0.0 });
             }
         }
     }
@@ -269,9 +277,9 @@ impl Scan<'_> {
             let uses = scan.weights[scan.webs.leader(candidate.var) as usize];
             if candidate.position.is_some() { 2.0 * uses } else { uses }
         };
-        candidates.sort_by(|a, b| {
-            weight(self, b).total_cmp(&weight(self, a)).then(a.distance.cmp(&b.distance))
-        });
+        candidates.iter_mut().for_each(|candidate| candidate.weight = weight(self, candidate));
+        // The bits of positive floats are in the order of their values.
+        candidates.sort_by_key(|it| u64::from(!it.weight.to_bits()) << 32 | u64::from(it.distance));
 
         for class in [0, 1].into_iter().filter(|&class| pressure[class] > 0) {
             let of_class = |candidate: &&Candidate| func.class(candidate.var) == class;
@@ -285,7 +293,7 @@ impl Scan<'_> {
 
             let mut chosen = SmallVec::<[(Candidate, u64); 32]>::new();
             for &candidate in candidates.iter().filter(of_class) {
-                let weight = weight(self, &candidate);
+                let weight = candidate.weight;
                 let is_there = candidate.held.map_or(0, |held| 1 << held.place);
                 let allowed = match () {
                     _ if room == 0 || weight == 0.0 && room_if_unused == 0 => continue,

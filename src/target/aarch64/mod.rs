@@ -96,6 +96,10 @@ impl Target for AArch64 {
         abi::thread_local(model)
     }
 
+    fn guards_entry(&self) -> bool {
+        self.protection.bti || self.protection.signs
+    }
+
     fn round_down(dst: Reg, src: Reg, log2: u8) -> Inst {
         Inst::alu(AluOp::And, Size::S64, dst, src, Operand::Immediate(-1 << log2))
     }

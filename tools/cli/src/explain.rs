@@ -1,4 +1,4 @@
-//! Prints what became of each extend, and of each call within a batch.
+//! Prints what became of each extend, loop and stack slot, and of each call within a batch.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
@@ -27,10 +27,12 @@ pub fn text(file: &File, functions: &[Compiled]) -> Result<String, fmt::Error> {
             written += usize::from(extend.in_input);
             stayed += usize::from(extend.folded_by.is_none());
         }
-        for call in report.calls() {
-            match definition.details.map.location(call.inst.into()) {
-                Some(at) => writeln!(out, "  line {}: {call}", at.line_number)?,
-                None => writeln!(out, "  {call}")?,
+        let calls = report.calls().iter().map(|it| (it.inst, it.to_string()));
+        let remarks = report.remarks().iter().map(|it| (it.inst, it.to_string()));
+        for (inst, text) in calls.chain(remarks) {
+            match definition.details.map.location(inst.into()) {
+                Some(at) => writeln!(out, "  line {}: {text}", at.line_number)?,
+                None => writeln!(out, "  {text}")?,
             }
         }
         let counters = report.counters();

@@ -12,7 +12,7 @@ use extfold_harness::{Arch, Exit, catch_panic};
 use crate::source::Definition;
 
 const FILECHECK: [&str; 6] = ["check", "sameln", "nextln", "unordered", "not", "regex"];
-const OTHERS: [&str; 5] = ["run", "print", "trap", "fold", "no-fold"];
+const OTHERS: [&str; 6] = ["run", "print", "trap", "fold", "no-fold", "remark"];
 
 pub struct Directive<'a> {
     pub line: usize,
@@ -26,6 +26,7 @@ pub struct Directive<'a> {
 pub enum Kind<'a> {
     Filecheck,
     Fold { rule: &'a str, expected: bool },
+    Remark(&'a str),
     Call(Expectation),
 }
 
@@ -83,6 +84,7 @@ impl<'a> Directive<'a> {
                     "fold" | "no-fold" => {
                         Kind::Fold { rule: rest.trim(), expected: keyword == "fold" }
                     }
+                    "remark" => Kind::Remark(rest.trim()),
                     _ => Kind::Filecheck,
                 }
             }
@@ -94,7 +96,7 @@ impl<'a> Directive<'a> {
     pub fn needs_code(&self) -> bool {
         match self.kind {
             Kind::Filecheck => !self.selector.is_empty(),
-            Kind::Fold { .. } => true,
+            Kind::Fold { .. } | Kind::Remark(_) => true,
             Kind::Call(_) => false,
         }
     }

@@ -284,6 +284,12 @@ impl Tester<'_> {
                         directive.text
                     );
                 }
+                Kind::Remark(text) => {
+                    let remarks = compiled.report.remarks().iter().map(|it| it.to_string());
+                    let remarks = Vec::from_iter(remarks);
+                    let met = remarks.iter().any(|remark| remark.contains(text));
+                    ensure!(met, "{}: {}: the remarks are {remarks:#?}", at(), directive.text);
+                }
                 Kind::Call(_) => {}
             }
         }
