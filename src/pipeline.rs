@@ -82,6 +82,8 @@ passes! {
         Carries = "carries" => opt::chain_carries(ed),
         /// Runs the integer, float and load combines, which need use counts or facts.
         Combine = "combine" => opt::combine(ed),
+        /// Runs most trips of a counted loop several at a time, in vectors.
+        Vectorize = "vectorize" => opt::vectorize(ed),
         /// Rebuilds addresses, moving extends through arithmetic that cannot wrap.
         Promote = "promote" => opt::promote(ed),
         /// Decides the tests before a trap, and those inside a division, that the facts prove.

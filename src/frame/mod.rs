@@ -53,6 +53,8 @@ pub(crate) struct Frame {
     pub guards: Guards,
     /// Whether the prologue records its steps for unwinders.
     pub unwind_info: bool,
+    /// Whether registers may hold vectors of 256 bits.
+    pub has_doubles: bool,
     incoming: u32,
     spills: u32,
     slots: Vec<u32>,
@@ -155,6 +157,7 @@ impl Frame {
             popped,
             guards,
             unwind_info: settings.unwind_info,
+            has_doubles: func.has_doubles,
             incoming: size + record + growth,
             spills: code.outgoing_bytes,
             slots,

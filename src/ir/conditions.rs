@@ -90,6 +90,11 @@ impl IntCC {
     pub fn unsigned(self) -> Self {
         Self::of(self as u8 & !SIGNED)
     }
+
+    /// The same in the signed order.
+    pub fn signed(self) -> Self {
+        if self == self.swap_args() { self } else { Self::of(self as u8 | SIGNED) }
+    }
 }
 
 impl FloatCC {

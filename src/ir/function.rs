@@ -46,6 +46,8 @@ pub(crate) struct Function {
     /// How many instructions have each opcode.
     pub(super) counts: Counts,
     pub(super) has_vectors: bool,
+    /// Whether the vectorizer has made values of 256 bits.
+    pub has_doubles: bool,
     pub(super) has_i128: bool,
     /// Whether some operand may be an alias.
     pub(super) has_aliases: bool,
@@ -197,7 +199,7 @@ impl Function {
         self.numbers.clear();
         self.pool.clear();
         self.pooled.clear();
-        (self.stack_limit, self.labels, self.counts) = Default::default();
+        (self.stack_limit, self.labels, self.counts, self.has_doubles) = Default::default();
         (self.has_vectors, self.has_i128, self.has_aliases, self.has_tagged_calls) =
             Default::default();
     }

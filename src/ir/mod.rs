@@ -17,6 +17,7 @@ mod prelude;
 mod print;
 mod signature;
 mod sites;
+mod spelling;
 pub(crate) mod types;
 mod vectors;
 mod verify;

@@ -77,6 +77,7 @@ pub(crate) enum Node {
     Quad {
         constant: Constant,
     },
+    /// One of 256 bits has the bytes twice.
     Vconst {
         constant: Constant,
     },

@@ -67,17 +67,39 @@ macro_rules! define {
             Arrival,
             /// Not every version of CLIF has it.
             InterruptPoll,
+            // Only the vectorizer makes the next ten. `spelling` says in CLIF what each computes.
+            /// The sums of neighbouring lanes, each extended to twice its width.
+            SaddPairs,
+            UaddPairs,
+            /// The sums of neighbouring products of signed 16-bit lanes, in 32 bits.
+            DotPairs,
+            /// The sums of eight neighbouring distances of unsigned bytes, in 64 bits.
+            SumDistances,
+            /// The products of the extended low halves of 64-bit lanes.
+            SmulHalves,
+            UmulHalves,
+            /// The low half of each lane of two vectors.
+            Truncate,
+            /// Between vectors of 128 bits and of 256.
+            Concat,
+            LowHalf,
+            HighHalf,
             $($($name,)*)*
         }
 
         impl Opcode {
-            pub const ALL: &[Self] = &[Self::Nop, Self::Arrival, Self::InterruptPoll, $($(Self::$name,)*)*];
+            pub const ALL: &[Self] = &[
+                Self::Nop, Self::Arrival, Self::InterruptPoll, Self::SaddPairs, Self::UaddPairs,
+                Self::DotPairs, Self::SumDistances, Self::SmulHalves, Self::UmulHalves,
+                Self::Truncate, Self::Concat, Self::LowHalf, Self::HighHalf, $($(Self::$name,)*)*
+            ];
 
             const fn listed_properties(self) -> u16 {
                 match self {
                     Self::Nop | Self::Arrival => PINNED,
                     Self::InterruptPoll => CALLS,
                     $($(Self::$name)|* => $($property)|+,)*
+                    _ => PURE,
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use super::types::{F16, F32, INVALID};
 use super::{
     Access, Block, Clause, Edge, Endianness, Entity, Extension, Function, Inst, List, Marks, Name,
-    Node, Opcode, Origin, Root, Set, Site, Type, Value,
+    Node, Opcode, Origin, Root, Set, Site, Type, Value, spelling,
 };
 
 impl Function {
@@ -39,11 +39,45 @@ impl Function {
                     {
                         writeln!(f, "    jump {0:?}\n\n{0:?}:", self.named(block))?;
                     }
-                    writeln!(f, "    {}{}", self.display_inst(inst), self.comment(inst))?;
+                    match self.spelling(inst) {
+                        Some(steps) => self.write_steps(f, inst, &steps)?,
+                        None => writeln!(f, "    {}{}", self.display_inst(inst), self.comment(inst))?,
+                    }
                 }
             }
             Ok(())
         })
+    }
+
+    /// The steps that stand for an instruction which CLIF lacks.
+    fn spelling(&self, inst: Inst) -> Option<String> {
+        match self.node(inst) {
+            Node::Unary { op, x } | Node::Binary { op, x, .. } => {
+                spelling::of_operation(op, self.ty(inst), self.ty(x))
+            }
+            Node::LoadLanes { order, ext, access } => {
+                let operand = format!("{} $x{:+}", flags(access, order), access.offset);
+                spelling::of_load(self.ty(inst), ext, access, &operand)
+            }
+            _ => None,
+        }
+    }
+
+    /// All steps but the last get numbers beyond those of the function's values.
+    fn write_steps(&self, f: &mut Formatter, inst: Inst, steps: &str) -> fmt::Result {
+        let first = self.num_values() + spelling::MAX_STEPS * inst.index();
+        let mut names = Vec::from_iter(('x'..).zip(self.args(inst).iter().map(|&it| self.number_of(it))));
+        let count = steps.split("; ").count();
+        for ((at, step), letter) in steps.split("; ").enumerate().zip('a'..) {
+            let is_last = at + 1 == count;
+            let number = if is_last { self.number_of(inst) } else { self.log.number_of(first + at) };
+            let named = |text: String, (letter, number): &(char, u32)| {
+                text.replace(&format!("${letter}"), &format!("v{number}"))
+            };
+            writeln!(f, "    v{number} = {}", names.iter().fold(step.to_owned(), named))?;
+            names.push((letter, number));
+        }
+        Ok(())
     }
 
     /// The name by which a handler's address finds the `try_call` that ends the block. CLIF may not
@@ -153,6 +187,9 @@ impl Function {
             Node::Int { value } => write!(f, "{op}.{ty} {value}"),
             Node::Float { bits } => write!(f, "{op} {}", float(ty, bits as u64 as u128)),
             Node::Quad { constant } => write!(f, "{op} {}", float(ty, self.bytes(constant))),
+            Node::Vconst { constant } if ty.is_double() => {
+                write!(f, "{op}.{ty} 0x{0:032x}{0:032x}", self.bytes(constant))
+            }
             Node::Vconst { constant } => {
                 let digits = 2 * ty.bytes() as usize;
                 let bytes = self.bytes(constant) & u128::MAX >> (128 - ty.bits());

@@ -49,6 +49,17 @@ impl Type {
         (lanes.is_power_of_two() && lanes <= 16 / self.bytes()).then(|| self.times(lanes))
     }
 
+    /// The vector of these lanes that has so many bytes. Only the vectorizer asks for 32.
+    pub fn filling(self, bytes: u32) -> Self {
+        self.lane_type().times(bytes / self.lane_type().bytes())
+    }
+
+    /// Whether it is a vector of 256 bits.
+    #[inline]
+    pub fn is_double(self) -> bool {
+        self.bits() == 256
+    }
+
     #[inline]
     pub fn lane_type(self) -> Self {
         Self(self.0 & KIND)

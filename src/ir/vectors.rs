@@ -14,6 +14,10 @@ pub(crate) trait Vectors: Prelude {
         (ty.is_vector() && ty.bits() == 128).then_some(ty)
     }
 
+    fn double_vector_type(&self, ty: Type) -> Option<Type> {
+        ty.is_double().then_some(ty)
+    }
+
     fn lanes_of(&self, ty: Type) -> Option<Type> {
         ty.is_vector().then(|| ty.lane_type())
     }
@@ -45,7 +49,7 @@ pub(crate) trait Vectors: Prelude {
 
     fn repeated(&self, ty: Type, bytes: Bytes) -> Option<i64> {
         let first = self.lane_of(ty, bytes, 0);
-        let count = if ty.is_vector() { ty.lane_count() } else { 128 / ty.bits() };
+        let count = if ty.is_vector() { ty.bits().min(128) } else { 128 } / ty.lane_bits();
         (1..count).all(|lane| self.lane_of(ty, bytes, lane.into()) == first).then_some(first)
     }
 

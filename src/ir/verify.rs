@@ -100,6 +100,11 @@ impl Function {
             Node::Binary { op: Iconcat | Snarrow | Unarrow | Uunarrow | X86Pmaddubsw, x, y } => {
                 of(x) == of(y)
             }
+            Node::Binary { op: DotPairs | SumDistances | Truncate, x, y } => {
+                of(x) == of(y) && of(x).bits() == ty.bits()
+            }
+            Node::Binary { op: Concat, x, y } => of(x) == of(y) && of(x).filling(32) == ty,
+            Node::Unary { op: LowHalf | HighHalf, x } => of(x) == ty.filling(32),
             Node::Binary { x, y, .. } | Node::AddOrTrap { x, y, .. } => of(x) == ty && of(y) == ty,
             Node::Ternary { op: Select | SelectSpectreGuard, x, y, z } => {
                 of(x).is_int() && of(y) == ty && of(z) == ty

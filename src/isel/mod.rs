@@ -25,7 +25,7 @@ use smallvec::SmallVec;
 use crate::analysis::{Flow, Order};
 use crate::ir::types::{I64X2, I128};
 use crate::ir::{self, Entity, Function, Node, Opcode, Prelude, Table, Type, Value};
-use crate::mir::{Code, Exit, Inst, Marker, Op, Reg, Target};
+use crate::mir::{Code, Exit, Inst, Marker, Op, Reg, Size, Target};
 use crate::report::{Failure, Log};
 use crate::settings::Settings;
 use constants::Constants;
@@ -120,7 +120,11 @@ pub(crate) fn select<T: Select>(
         num_regs: 0,
         outgoing_bytes: 0,
         spill_bytes: 0,
-        has_vectors: func.has_vectors(),
+        float_size: match (func.has_doubles, func.has_vectors()) {
+            (true, _) => Size::S256,
+            (_, true) => Size::S128,
+            _ => Size::S64,
+        },
         has_labels: func.labels.is_some(),
         written: PRegSet::empty(),
         locations: Vec::new(),
@@ -244,6 +248,11 @@ impl<T: Select> Lowering<'_, T> {
     fn no_rule(&self) -> Failure {
         let reason = format!("this form of `{}`", self.func.opcode(self.root));
         Failure::Unsupported { reason, origin: Some(self.func.origin(self.root).index()) }
+    }
+
+    /// Whether the instruction being lowered makes a vector of 256 bits.
+    pub fn makes_double(&self) -> bool {
+        self.func.ty(self.root).is_double()
     }
 
     pub fn temp(&mut self, class: RegClass) -> Reg {

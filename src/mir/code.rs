@@ -21,8 +21,8 @@ pub(crate) struct Code<T: Target> {
     /// The most stack that a call needs for its arguments and results.
     pub outgoing_bytes: u32,
     pub spill_bytes: u32,
-    /// Whether some value may fill all 16 bytes of a float register.
-    pub has_vectors: bool,
+    /// How much of a float register a value may fill.
+    pub float_size: Size,
     pub has_labels: bool,
     /// The physical registers that the code changes, once they are allocated.
     pub written: PRegSet,
@@ -369,7 +369,11 @@ impl<T: Target> Code<T> {
 
     /// The registers that lose their value in every call, although no call names them as clobbered.
     pub fn halved_by_calls(&self) -> PRegSet {
-        if self.has_vectors { T::HALF_SAVED } else { PRegSet::empty() }
+        match self.float_size {
+            Size::S128 => T::HALF_SAVED,
+            Size::S256 => T::DOUBLE_REGISTERS,
+            _ => PRegSet::empty(),
+        }
     }
 
     /// How often each virtual register is read.

@@ -13,13 +13,15 @@ pub(crate) fn excess_alignment(log2: u8) -> Option<u8> {
     (log2 > LOG2_STACK_ALIGNMENT).then_some(log2.min(31))
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Size {
     S8,
     S16,
     S32,
+    #[default]
     S64,
     S128,
+    S256,
 }
 
 impl Size {
@@ -29,6 +31,7 @@ impl Size {
             2 => Self::S16,
             4 => Self::S32,
             8 => Self::S64,
+            32 => Self::S256,
             _ => Self::S128,
         }
     }

@@ -7,7 +7,7 @@ use regalloc2::{MachineEnv, PReg, PRegSet};
 use super::{Code, Convention, Reg, Size, Upper, Visitor};
 use crate::analysis::address::Shape;
 use crate::ir::{CallConv, Type};
-use crate::opt::{Abilities, Costs};
+use crate::opt::{Abilities, Costs, VectorUnit};
 use crate::settings::{Settings, TlsModel};
 
 pub(crate) trait Target: Sized + Clone + Debug {
@@ -28,6 +28,8 @@ pub(crate) trait Target: Sized + Clone + Debug {
     const ABILITIES: Abilities;
     /// The callee-saved registers of which a call keeps only the low 64 bits.
     const HALF_SAVED: PRegSet = PRegSet::empty();
+    /// The registers that may hold 256 bits, of which a call keeps half at most.
+    const DOUBLE_REGISTERS: PRegSet = PRegSet::empty();
 
     /// Reads the features and flags that the target honours.
     fn new(settings: &Settings) -> Self;
@@ -72,6 +74,8 @@ pub(crate) trait Target: Sized + Clone + Debug {
     fn steps_after_access(&self, _stride: i64) -> bool {
         false
     }
+
+    fn vector_unit(&self) -> VectorUnit;
 
     /// Improves the code while its registers are virtual, and each comparison has one reader.
     fn refine(&self, _code: &mut Code<Self>) {}
@@ -140,6 +144,10 @@ impl<T: Target> Costs for T {
 
     fn steps_after_access(&self, stride: i64) -> bool {
         Target::steps_after_access(self, stride)
+    }
+
+    fn vector_unit(&self) -> VectorUnit {
+        Target::vector_unit(self)
     }
 
     /// The allocator prefers the registers that a call changes.

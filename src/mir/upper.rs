@@ -59,7 +59,7 @@ impl Upper {
         match size {
             Size::S64 => self,
             Size::S32 => Self::fits(self.width().min(32)),
-            Size::S8 | Size::S16 | Size::S128 => Self::UNKNOWN,
+            Size::S8 | Size::S16 | Size::S128 | Size::S256 => Self::UNKNOWN,
         }
     }
 

@@ -14,6 +14,27 @@ pub(crate) trait Costs {
 
     /// How many integer or float registers can hold a value, across a call if `calls`.
     fn registers(&self, float: bool, calls: bool) -> i64;
+
+    fn vector_unit(&self) -> VectorUnit;
+}
+
+/// What a target's vectors can do. Unlike the other answers, these must be right: the vectorizer makes
+/// only what they promise a rule for.
+#[derive(Clone, Copy)]
+pub(crate) struct VectorUnit {
+    /// The size of the longest vector: 16 or 32.
+    pub bytes: u32,
+    /// A load can extend its lanes to twice or four times their width.
+    pub widens_loads: bool,
+    /// It has `DotPairs`, `SumDistances` and `UmulHalves`, but no arithmetic that widens otherwise.
+    pub has_even_products: bool,
+    /// It has `SmulHalves`.
+    pub has_signed_halves: bool,
+    /// It can multiply and shift bytes.
+    pub computes_on_bytes: bool,
+    /// It can add four products of bytes to a lane of 32 bits.
+    pub dots_bytes: bool,
+    pub fuses_products: bool,
 }
 
 /// What one instruction can do.

@@ -5,7 +5,7 @@ use regalloc2::{Allocation, Edit, Output, PRegSet, ProgPoint};
 use super::labels::{self, Site};
 use super::{SLOT_BYTES, spill_size};
 use crate::mir::{
-    Area, Base, Block, Code, Exit, Inst, Marker, Memory, Op, Reg, Role, Target, Visitor,
+    Area, Base, Block, Code, Exit, Inst, Marker, Memory, Op, Reg, Role, Size, Target, Visitor,
 };
 
 /// Gives every operand its register, and inserts the moves, spills and reloads.
@@ -13,7 +13,7 @@ pub(super) fn apply<T: Target>(code: &mut Code<T>, output: &Output) {
     let mut applier = Applier {
         allocations: &[],
         edits: &output.edits,
-        has_vectors: code.has_vectors,
+        float_size: code.float_size,
         written: PRegSet::empty(),
         sites: (!output.debug_locations.is_empty()).then(Vec::new),
     };
@@ -68,7 +68,7 @@ struct Applier<'a> {
     allocations: &'a [Allocation],
     /// Those that are yet to be made.
     edits: &'a [(ProgPoint, Edit)],
-    has_vectors: bool,
+    float_size: Size,
     written: PRegSet,
     /// Where each instruction ended up, if there are labelled values.
     sites: Option<Vec<Site>>,
@@ -135,7 +135,7 @@ impl Applier<'_> {
     /// It copies all that a register can hold in this function.
     fn copy<T: Target>(&mut self, from: Allocation, to: Allocation) -> Op<T> {
         let slot = |allocation: Allocation, reg: Reg| {
-            let size = spill_size(reg.class(), self.has_vectors);
+            let size = spill_size(reg.class(), self.float_size);
             let slot = allocation.as_stack().expect("an edit has a register at one end at least");
             Memory::at(Base::Frame(Area::Spills), (slot.index() * SLOT_BYTES) as i32, size)
         };

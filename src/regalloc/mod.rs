@@ -119,8 +119,8 @@ fn release_loop_results<T: Target>(code: &mut Code<T>) {
 }
 
 /// How much of a register a spill keeps. The allocator aligns a slot to its size.
-fn spill_size(class: RegClass, has_vectors: bool) -> Size {
-    if class == RegClass::Float && has_vectors { Size::S128 } else { Size::S64 }
+fn spill_size(class: RegClass, float_size: Size) -> Size {
+    if class == RegClass::Float { float_size } else { Size::S64 }
 }
 
 #[test]

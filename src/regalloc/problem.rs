@@ -10,7 +10,7 @@ use regalloc2::{
 
 use super::labels::{self, Request};
 use super::{SLOT_BYTES, spill_size};
-use crate::mir::{Code, Exit, Op, Reg, Regs, Role, Target, Visitor};
+use crate::mir::{Code, Exit, Op, Reg, Regs, Role, Size, Target, Visitor};
 
 /// A virtual register, by its index.
 pub(super) type Var = u32;
@@ -32,7 +32,7 @@ pub(super) struct Problem {
     /// For each variable.
     pub classes: Vec<RegClass>,
     labels: Vec<Request>,
-    has_vectors: bool,
+    float_size: Size,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -118,7 +118,7 @@ impl Problem {
             clobbers: vec![Default::default()],
             classes: vec![RegClass::Int; code.num_regs],
             labels: if code.has_labels { labels::requests(code) } else { Vec::new() },
-            has_vectors: code.has_vectors,
+            float_size: code.float_size,
             ..Self::default()
         };
         let halved = code.halved_by_calls();
@@ -344,6 +344,6 @@ impl regalloc2::Function for Problem {
     }
 
     fn spillslot_size(&self, class: RegClass) -> usize {
-        spill_size(class, self.has_vectors).bytes() as usize / SLOT_BYTES
+        spill_size(class, self.float_size).bytes() as usize / SLOT_BYTES
     }
 }

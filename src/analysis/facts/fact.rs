@@ -3,7 +3,8 @@
 
 use std::fmt;
 
-use crate::ir::{Extension, IntCC};
+use super::{Trust, transfer};
+use crate::ir::{Extension, IntCC, Opcode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Fact {
@@ -159,6 +160,16 @@ impl Fact {
     pub fn fits(self, ext: Extension, bits: u32) -> bool {
         let ((low, high), (min, max)) = (self.range(ext), Self::any(bits.min(64)).range(ext));
         min <= low && high <= max
+    }
+
+    /// What data flow alone tells of an operation on such a value, whose result has this width.
+    pub fn after(self, op: Opcode, bits: u32) -> Self {
+        transfer::unary(op, bits, self)
+    }
+
+    /// The same with a second operand.
+    pub fn with(self, op: Opcode, y: Self) -> Self {
+        transfer::binary(op, self, y, Trust::Always)
     }
 
     pub fn is_nonnegative(self) -> bool {

@@ -267,6 +267,11 @@ impl<S: Span> Assembly<S> {
         self.here().bytes
     }
 
+    /// What was put since [`Self::fixed_len`] was `start`.
+    pub fn bytes_since(&mut self, start: u32) -> &mut [u8] {
+        &mut self.bytes[start as usize..]
+    }
+
     /// The embedder may replace with no-ops what was put since [`Self::fixed_len`] was `start`.
     pub fn patchable_since(&mut self, start: u32) {
         self.record(Record::Patchable(self.fixed_len() - start));
@@ -292,7 +297,8 @@ impl<S: Span> Assembly<S> {
         self.traps.label((code, self.source), &mut self.labels)
     }
 
-    /// The low `len` bytes of the value, after the code, aligned to their length: 4, 8 or 16.
+    /// The low `len` bytes of the value, after the code, aligned to their length: 4, 8 or 16. For 32
+    /// they come twice.
     pub fn constant(&mut self, value: u128, len: usize) -> Label {
         self.constants.label((value, len), &mut self.labels)
     }

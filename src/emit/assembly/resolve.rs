@@ -33,7 +33,7 @@ impl<S: Span> Assembly<S> {
         }
         for ((value, len), label) in constants {
             self.bind(label);
-            self.put(&value.to_le_bytes()[..len]);
+            self.put(&[value.to_le_bytes(); 2].as_flattened()[..len]);
         }
         for (targets, label) in &self.tables.entries {
             self.labels[label.0 as usize] = self.here();

@@ -31,7 +31,7 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
     if code.spill_bytes == 0 || code.spill_bytes / 8 >= i16::MAX as u32 {
         return;
     }
-    let halved = code.halved_by_calls();
+    let vectors = (code.halved_by_calls(), code.float_size);
     let mut on_entry: Vec<Option<Copies>> = vec![None; code.blocks.len()];
     on_entry[0] = Some(Copies::NONE);
     let mut is_stale = vec![true; code.blocks.len()];
@@ -42,7 +42,7 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
             else {
                 continue;
             };
-            block.insts.iter_mut().for_each(|inst| _ = copies.step(&mut inst.op, halved));
+            block.insts.iter_mut().for_each(|inst| _ = copies.step(&mut inst.op, vectors));
             block.exit.operands(&mut |reg: &mut Reg, role| copies.note(*reg, role));
             for succ in block.succs.iter().map(|&succ| succ as usize) {
                 let has_changed = match &mut on_entry[succ] {
@@ -68,7 +68,7 @@ pub(crate) fn tidy_spills<T: Target>(code: &mut Code<T>) {
             continue;
         }
         let mut copies = copies.unwrap_or(Copies::NONE);
-        block.insts.retain_mut(|inst| match (copies.step(&mut inst.op, halved), &inst.op) {
+        block.insts.retain_mut(|inst| match (copies.step(&mut inst.op, vectors), &inst.op) {
             (Verdict::Drop, _) => false,
             (Verdict::CopyFrom(src), &Op::Load { dst, .. }) => {
                 inst.op = Op::Move { dst, src };
@@ -119,7 +119,8 @@ impl Copies {
         self.known.0 &= !(u64::from(!role.is_read()) << reg.place());
     }
 
-    fn step<T: Target>(&mut self, op: &mut Op<T>, halved: PRegSet) -> Verdict {
+    /// It is told which registers a call halves, and how much of a float register a slot holds.
+    fn step<T: Target>(&mut self, op: &mut Op<T>, (halved, floats): (PRegSet, Size)) -> Verdict {
         match *op {
             Op::Move { dst, src } => self.set(dst, self.get(src)),
             Op::Load { dst, mem, .. } if let Some(slot) = slot(mem) => {
@@ -137,9 +138,12 @@ impl Copies {
                 if self.get(src) == Some(slot) {
                     return Verdict::Drop;
                 }
-                // A 16-byte value covers the next slot too, whichever of the two is being written.
-                let last = slot + u16::from(mem.size == Size::S128);
-                self.forget(|place, held| held <= last && held + u16::from(place >= 32) >= slot);
+                // A vector covers the next slots too, whichever of the two is being written.
+                let further = |size: Size| size.bytes() as u16 / 8 - 1;
+                let (last, of_float) = (slot + further(mem.size), further(floats));
+                self.forget(|place, held| {
+                    held <= last && held + if place >= 32 { of_float } else { 0 } >= slot
+                });
                 self.set(src, Some(slot));
             }
             _ => {

@@ -13,10 +13,10 @@ use crate::settings::OptLevel;
 
 /// How many loops of a function a pass copies at most. What they compute may have to be carried all
 /// through it.
-pub(super) const MAX_LOOPS: usize = 16;
+pub(crate) const MAX_LOOPS: usize = 16;
 
 /// Whether the settings let blocks be copied. A labelled value is to have one definition.
-pub(super) fn may_copy(ed: &Editor) -> bool {
+pub(crate) fn may_copy(ed: &Editor) -> bool {
     ed.settings.opt_level == OptLevel::Speed && ed.labels.is_none()
 }
 

@@ -5,6 +5,7 @@ mod peel;
 mod thread;
 mod unswitch;
 
+pub(super) use copies::{MAX_LOOPS, may_copy};
 pub(crate) use peel::peel;
 pub(crate) use thread::thread;
 pub(crate) use unswitch::unswitch;

@@ -113,15 +113,15 @@ fn lay_out(tenants: &[Tenant]) -> (Vec<usize>, usize) {
     // The size and accesses of each slot, and those in use with the end of that use.
     let mut slots = Vec::<(usize, u32)>::new();
     let mut in_use = BinaryHeap::<Reverse<(u32, usize)>>::new();
-    let mut free = [BinaryHeap::new(), BinaryHeap::new()];
+    let mut free = [(); 3].map(|()| BinaryHeap::new());
     let mut slot_of = vec![0; tenants.len()];
     for position in by_start {
         let Tenant { size, accesses, life, .. } = tenants[position];
         while let Some(&Reverse((_, slot))) = in_use.peek().filter(|top| top.0.0 < life.0) {
             in_use.pop();
-            free[slots[slot].0 - 1].push((slots[slot].1, slot));
+            free[slots[slot].0.ilog2() as usize].push((slots[slot].1, slot));
         }
-        let slot = free[size - 1].pop().map_or_else(
+        let slot = free[size.ilog2() as usize].pop().map_or_else(
             || {
                 slots.push((size, 0));
                 slots.len() - 1

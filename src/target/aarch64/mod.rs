@@ -29,7 +29,7 @@ use crate::frame::Frame;
 use crate::ir::CallConv;
 use crate::isel::select_by_rules;
 use crate::mir::{Code, Convention, Op, Reg, Size, TailCall, Target};
-use crate::opt::Abilities;
+use crate::opt::{Abilities, VectorUnit};
 use crate::settings::{Dialect, Settings, TlsModel};
 use emit::Emitter;
 use inst::{Cond, Inst, Operand};
@@ -121,6 +121,18 @@ impl Target for AArch64 {
 
     fn steps_after_access(&self, stride: i64) -> bool {
         immediate::unscaled_offset(stride).is_some()
+    }
+
+    fn vector_unit(&self) -> VectorUnit {
+        VectorUnit {
+            bytes: 16,
+            widens_loads: false,
+            has_even_products: false,
+            has_signed_halves: false,
+            computes_on_bytes: true,
+            dots_bytes: self.has_dotprod,
+            fuses_products: true,
+        }
     }
 
     fn refine(&self, code: &mut Code<Self>) {

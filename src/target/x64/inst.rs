@@ -133,6 +133,8 @@ pub(crate) enum Inst {
     ToInt { size: Size, from: Size, dst: Reg, src: Reg },
 
     Vector(Vector),
+    /// The same for 256 bits. Its constants are repeated, and it reads twice as much memory.
+    Double(Vector),
 }
 
 impl Operand {
@@ -232,7 +234,7 @@ impl Instruction for Inst {
             Self::Wide(inst) => inst.operands(visitor),
             Self::Atomic(inst) => inst.operands(visitor),
             Self::Breakpoint => {}
-            Self::Vector(inst) => inst.operands(visitor),
+            Self::Vector(inst) | Self::Double(inst) => inst.operands(visitor),
         }
     }
 
@@ -255,7 +257,7 @@ impl Instruction for Inst {
         let (writes_flags, accesses_memory) = match *self {
             Self::Wide(_) => (true, false),
             Self::Update { .. } | Self::Atomic(_) => (true, true),
-            Self::Vector(inst) => return inst.effects(),
+            Self::Vector(inst) | Self::Double(inst) => return inst.effects(),
             Self::StoreImm { .. } => (false, true),
             Self::Cmp { a, b, .. } | Self::Test { a, b, .. } => {
                 (true, a.is_memory() || b.is_memory())

@@ -22,7 +22,7 @@ use crate::frame::Frame;
 use crate::ir::{CallConv, Extension};
 use crate::isel::select_by_rules;
 use crate::mir::{Code, Convention, Op, Reg, Size, TailCall, Target};
-use crate::opt::Abilities;
+use crate::opt::{Abilities, VectorUnit};
 use crate::settings::{Dialect, Settings, TlsModel};
 use cond::Cond;
 use encode::{Encoder, Jump};
@@ -83,6 +83,7 @@ impl Target for X64 {
     const POLL: crate::mir::Poll = abi::POLL;
     const STRUCT_ARGUMENTS: bool = true;
     const CALLS_LIBM: bool = true;
+    const DOUBLE_REGISTERS: PRegSet = abi::XMMS;
     const ABILITIES: Abilities = Abilities {
         extends_operands: false,
         longest_scale: 3,
@@ -161,6 +162,20 @@ impl Target for X64 {
         match shape.index {
             Some(index) => reaches && index.ext == Extension::None && index.shift <= 3,
             None => reaches && shape.has_base,
+        }
+    }
+
+    fn vector_unit(&self) -> VectorUnit {
+        use Feature::{Avx, Avx2, Fma, Sse41, Sse42, Ssse3};
+        let has_all = |features: &[Feature]| features.iter().all(|&it| self.has(it));
+        VectorUnit {
+            bytes: if has_all(&[Ssse3, Sse41, Sse42, Avx, Avx2]) { 32 } else { 16 },
+            widens_loads: self.has(Sse41),
+            has_even_products: true,
+            has_signed_halves: self.has(Sse41),
+            computes_on_bytes: false,
+            dots_bytes: false,
+            fuses_products: has_all(&[Avx, Fma]),
         }
     }
 

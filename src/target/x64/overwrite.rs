@@ -83,6 +83,10 @@ fn alternative(inst: &Inst) -> Option<(Reg, Reg, Reg, Inst)> {
             let (dst, a, b, swapped) = inst.alternative()?;
             (dst, a, b, Inst::Vector(swapped))
         }
+        Inst::Double(inst) => {
+            let (dst, a, b, swapped) = inst.alternative()?;
+            (dst, a, b, Inst::Double(swapped))
+        }
         _ => return None,
     })
 }

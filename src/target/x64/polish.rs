@@ -70,7 +70,8 @@ fn reading_slot(mut inst: Inst, reg: Reg, slot: Memory) -> Option<Inst> {
         | Inst::Float { op: Add | Sub | Mul | Div | Min | Max, size, b: src, .. }
         | Inst::Fma { size, c: src, .. }
         | Inst::FloatCmp { size, b: src, .. } => (src, *size),
-        Inst::Vector(inst) if slot.size == Size::S128 => (inst.memory_place()?, slot.size),
+        Inst::Vector(inst) if slot.size >= Size::S128 => (inst.memory_place()?, Size::S128),
+        Inst::Double(inst) => (inst.memory_place()?, Size::S256),
         _ => return None,
     };
     let was = std::mem::replace(operand, Operand::Mem(Memory { size, ..slot }));

@@ -75,6 +75,7 @@ pub(super) fn of(inst: &Inst, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Uppe
         | Inst::FloatCmp { .. }
         | Inst::FloatConstant { .. }
         | Inst::Transfer { .. }
+        | Inst::Double(_)
         | Inst::FromInt { .. } => return None,
     };
     Some((dst, upper.written_as(size)))

@@ -31,7 +31,7 @@ opcodes! {
         Cmeq = 0x2e20_8c00, Cmtst = 0x0e20_8c00,
         Cmgt = 0x0e20_3400, Cmge = 0x0e20_3c00, Cmhi = 0x2e20_3400, Cmhs = 0x2e20_3c00,
         Sshl = 0x0e20_4400, Ushl = 0x2e20_4400, Urhadd = 0x2e20_1400, Sqrdmulh = 0x2e20_b400,
-        Addp = 0x0e20_bc00, Umaxp = 0x2e20_a400,
+        Sabd = 0x0e20_7400, Uabd = 0x2e20_7400, Addp = 0x0e20_bc00, Umaxp = 0x2e20_a400,
         And = 0x0e20_1c00, Bic = 0x0e60_1c00, Orr = 0x0ea0_1c00, Orn = 0x0ee0_1c00,
         Eor = 0x2e20_1c00, Tbl = 0x0e00_0000,
         Uzp1 = 0x0e00_1800, Trn1 = 0x0e00_2800, Zip1 = 0x0e00_3800,

@@ -143,6 +143,7 @@ impl Encoder<'_> {
 
     /// Leaves the return address on top of the stack.
     pub(super) fn leave(&mut self, frame: &Frame) {
+        self.clear_upper_halves();
         for (reg, depth) in saved_floats(frame) {
             self.load(Reg::physical(reg), below_record(depth), false);
         }

@@ -16,7 +16,7 @@ macro_rules! sized {
             Size::S16 => put!($encoder, $w $args),
             Size::S32 => put!($encoder, $l $args),
             Size::S64 => put!($encoder, $q $args),
-            Size::S128 => unreachable!("`{}` has no 16-byte form", stringify!($q)),
+            _ => unreachable!("`{}` has no vector form", stringify!($q)),
         }
     };
     ($encoder:ident, $size:expr, [$l:ident $q:ident] $args:tt) => {
@@ -24,7 +24,7 @@ macro_rules! sized {
             Size::S8 | Size::S16 => unreachable!("`{}` has no narrow form", stringify!($l)),
             Size::S32 => put!($encoder, $l $args),
             Size::S64 => put!($encoder, $q $args),
-            Size::S128 => unreachable!("`{}` has no 16-byte form", stringify!($q)),
+            _ => unreachable!("`{}` has no vector form", stringify!($q)),
         }
     };
 }
@@ -32,6 +32,7 @@ macro_rules! sized {
 mod atomic;
 mod calls;
 mod control;
+mod double;
 mod float;
 mod frame;
 mod int;
@@ -71,11 +72,13 @@ pub(super) struct Encoder<'a> {
     frame: Option<&'a Frame>,
     /// The displacement of the operand being encoded, if it has an index and no base.
     baseless: Option<i32>,
+    /// Whether the vector instruction being encoded has 256 bits.
+    is_double: bool,
 }
 
 impl<'a> Encoder<'a> {
     pub fn new(target: &'a X64, asm: &'a mut Assembly<Jump>, frame: Option<&'a Frame>) -> Self {
-        Self { target, asm, frame, baseless: None }
+        Self { target, asm, frame, baseless: None, is_double: false }
     }
 
     pub fn op(&mut self, op: &Op<X64>) {
@@ -89,7 +92,10 @@ impl<'a> Encoder<'a> {
             Op::Address { dst, mem } => self.frame_address(dst, mem),
             Op::Symbol { dst, ref symbol } => self.symbol(dst.encoding(), symbol),
             Op::Arguments(_) | Op::Marker(_) => {}
-            Op::Call(ref call) => self.call(call),
+            Op::Call(ref call) => {
+                self.clear_upper_halves();
+                self.call(call);
+            }
             Op::Get { dst, what } => self.get(dst.encoding(), what),
             Op::SetPinned { src } => self.copy(Reg::physical(PINNED), src),
             Op::TrapIf { cond, code } => {
@@ -123,6 +129,10 @@ impl<'a> Encoder<'a> {
             Inst::Wide(inst) => self.wide(inst),
             Inst::Atomic(inst) => self.atomic(inst),
             Inst::Vector(inst) => self.vector(inst),
+            Inst::Double(inst) => {
+                self.is_double = true;
+                self.vector(inst);
+            }
             Inst::Breakpoint => asm::inst::int3_zo::new().encode(self),
             Inst::Float { op, size, dst, a, b, .. } => self.float(op, size, dst, a, b),
             Inst::Fma { onto_addend, size, dst, b, c, .. } => {
@@ -169,21 +179,22 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// The instruction reads `len` bytes.
+    /// The instruction reads `len` bytes, or twice as many in its 256-bit form.
     fn xmm_mem(&mut self, operand: Operand, len: u32) -> XmmMem<u8, u8> {
+        let scale = if self.is_double { 2 } else { 1 };
         match operand {
             Operand::Reg(reg) => XmmMem::Xmm(reg.encoding()),
             Operand::Mem(mem) => {
                 assert_eq!(
                     mem.size.bytes(),
-                    len,
+                    scale * len,
                     "an instruction reads just the bytes of its load"
                 );
                 XmmMem::Mem(self.amode(mem))
             }
             Operand::Literal(bits) => XmmMem::Mem(at(self.asm.constant(bits.into(), len as usize))),
             Operand::Vector(bytes) => {
-                XmmMem::Mem(at(self.asm.constant(u128::from_le_bytes(bytes), 16)))
+                XmmMem::Mem(at(self.asm.constant(u128::from_le_bytes(bytes), 16 * scale as usize)))
             }
             Operand::Imm(_) => unreachable!("no float instruction takes {operand:?}"),
         }

@@ -27,6 +27,7 @@ impl Encoder<'_> {
         let (class, dst, src) = (dst.class(), dst.encoding(), src.encoding());
         match class {
             RegClass::Int => put!(self, movq_mr(dst, src)),
+            _ if self.has_doubles() => self.doubled(|it| put!(it, vmovaps_a(dst, src))),
             _ if self.vex() => put!(self, vmovaps_a(dst, src)),
             _ => put!(self, movaps_a(dst, src)),
         }
@@ -59,6 +60,7 @@ impl Encoder<'_> {
         match (size, self.vex()) {
             (Size::S16, true) => put!(self, vpinsrw_b(dst, dst, from, 0)),
             (Size::S16, false) => put!(self, pinsrw_a(dst, from, 0)),
+            (Size::S256, _) => self.doubled(|it| put!(it, vmovups_a(dst, from))),
             (Size::S128, true) => put!(self, vmovups_a(dst, from)),
             (Size::S128, false) => put!(self, movups_a(dst, from)),
             (_, true) => sized!(self, size, [vmovss_d vmovsd_d](dst, from)),
@@ -70,6 +72,7 @@ impl Encoder<'_> {
         let (class, to, src) = (src.class(), self.amode(mem), src.encoding());
         match class {
             RegClass::Int => sized!(self, mem.size, [movb_mr movw_mr movl_mr movq_mr](to, src)),
+            _ if mem.size == Size::S256 => self.doubled(|it| put!(it, vmovups_b(to, src))),
             _ if mem.size == Size::S128 && self.vex() => put!(self, vmovups_b(to, src)),
             _ if mem.size == Size::S128 => put!(self, movups_b(to, src)),
             _ if self.vex() => sized!(self, mem.size, [vmovss_c_m vmovsd_c_m](to, src)),

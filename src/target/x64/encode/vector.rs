@@ -1,4 +1,5 @@
-//! Vector instructions. One table names each, with its shape and the assembler's forms for it.
+//! Vector instructions. One table names each, with its shape and the assembler's forms for it. Where
+//! it lacks the instruction, those are of one that [`double`](super::double) makes into it.
 
 use cranelift_assembler_x64 as asm;
 
@@ -32,6 +33,9 @@ macro_rules! shaped {
         let b = $e.xmm_mem($b, 16);
         put!($e, $form($dst, $a, b))
     }};
+    (of_halves [$e:ident $dst:ident $a:ident $b:ident $imm:ident] $form:ident) => {
+        put!($e, $form($dst, $a, register($b), $imm))
+    };
     (fused [$e:ident $dst:ident $a:ident $b:ident $exchanged:ident] $onto_addend:ident $onto_factor:ident) => {{
         let b = $e.xmm_mem($b, 16);
         match $exchanged {
@@ -109,7 +113,7 @@ macro_rules! table {
         }
 
         impl Encoder<'_> {
-            fn simd(&mut self, op: Simd, dst: Reg, a: Reg, b: Operand, imm: u8) {
+            pub(super) fn listed(&mut self, op: Simd, dst: Reg, a: Reg, b: Operand, imm: u8) {
                 let (e, dst, a) = (self, dst.encoding(), a.encoding());
                 match op {
                     $($(Simd::$op => shaped!($shape [e dst a b imm] $($form)+ $($len)?),)+)+
@@ -135,6 +139,7 @@ table! {
         Pcmpeqq pcmpeqq_a vpcmpeqq_b, Pand pand_a vpand_b, Por por_a vpor_b, Pxor pxor_a vpxor_b,
         Andps andps_a vandps_b, Orps orps_a vorps_b, Xorps xorps_a vxorps_b, Addps addps_a vaddps_b,
         Addpd addpd_a vaddpd_b, Mulps mulps_a vmulps_b, Mulpd mulpd_a vmulpd_b,
+        Psadbw psubb_a vpsubb_b,
     }
     binary {
         Psubb psubb_a vpsubb_b, Psubw psubw_a vpsubw_b, Psubd psubd_a vpsubd_b,
@@ -158,6 +163,7 @@ table! {
         Palignr palignr_a vpalignr_b,
         Pblendw pblendw_rmi vpblendw_rvmi,
     }
+    of_halves { Inserti128 vpalignr_b, }
     three_operands { Pmullq vpmullq_c, }
     of_registers {
         Movss movss_a_r vmovss_b, Movsd movsd_a_r vmovsd_b, Movlhps movlhps_rm vmovlhps_rvm,
@@ -188,10 +194,12 @@ table! {
         Sqrtps sqrtps_a vsqrtps_b 16, Sqrtpd sqrtpd_a vsqrtpd_b 16,
         Pabsq vpabsq_c 16, Popcntb vpopcntb_a 16, Cvtudq2ps vcvtudq2ps_a 16,
         Pbroadcastb vpbroadcastb_a 1, Pbroadcastw vpbroadcastw_a 2,
+        Pbroadcastd vpbroadcastd_a 4, Pbroadcastq vpbroadcastq_a 8,
     }
     unary_imm {
         Pshufd pshufd_a vpshufd_a, Pshuflw pshuflw_a vpshuflw_a, Pshufhw pshufhw_a vpshufhw_a,
         Roundps roundps_rmi vroundps_rmi, Roundpd roundpd_rmi vroundpd_rmi,
+        Permq roundps_rmi vroundps_rmi, Extracti128 roundps_rmi vroundps_rmi,
     }
     of_memory { Broadcastss vbroadcastss_a_m, }
     top_bits {
@@ -265,12 +273,13 @@ impl Encoder<'_> {
     fn vector_constant(&mut self, dst: Reg, bytes: u128) {
         // A load of a scalar clears the rest of the register.
         let size = match bytes.leading_zeros() {
-            128 => return self.simd(Simd::Xorps, dst, dst, Operand::Reg(dst), 0),
-            96.. => Size::S32,
-            64.. => Size::S64,
+            128 => return self.listed(Simd::Xorps, dst, dst, Operand::Reg(dst), 0),
             _ if bytes == u128::MAX => {
                 return self.simd(Simd::Pcmpeqd, dst, dst, Operand::Reg(dst), 0);
             }
+            _ if self.is_double => Size::S256,
+            96.. => Size::S32,
+            64.. => Size::S64,
             _ => Size::S128,
         };
         let literal = self.asm.constant(bytes, size.bytes() as usize);

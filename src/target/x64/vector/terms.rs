@@ -20,7 +20,12 @@ impl Lowering<'_, X64> {
     }
 
     fn emit_vector(&mut self, inst: impl FnOnce(Reg) -> Vector) -> Reg {
-        self.emit_to(Float, |dst| Inst::Vector(inst(dst)))
+        let sized = if self.makes_double() { Inst::Double } else { Inst::Vector };
+        self.emit_to(Float, |dst| sized(inst(dst)))
+    }
+
+    pub(in crate::target::x64) fn makes_single(&self) -> Option<()> {
+        (!self.makes_double()).then_some(())
     }
 
     pub(in crate::target::x64) fn vop_imm(

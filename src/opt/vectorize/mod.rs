@@ -1,0 +1,105 @@
+//! Runs most trips of an innermost counted loop several at a time, in vectors.
+//!
+//! The scalar loop stays as it is. Before it come tests that work out how many trips are certain to
+//! pass every exit and check, and that no two accesses would change places. The vector loops run only
+//! such trips, and the scalar loop goes on where they stop. So it alone traps and exits, and no byte
+//! is touched that it would not have touched.
+//!
+//! ```text
+//! gates ─▶ long vector loop ─▶ short vector loop ─▶ totals ─▶ scalar loop
+//!   └──────────────────────────────────────────────────────────▲
+//! ```
+
+mod affine;
+mod body;
+mod build;
+mod graph;
+mod idioms;
+mod lanes;
+mod limits;
+mod overlap;
+mod pace;
+mod read;
+mod reduction;
+mod sums;
+
+use super::Editor;
+use super::loops::SimpleLoop;
+use super::paths::{MAX_LOOPS, may_copy};
+use crate::analysis::Loop;
+use crate::ir::{Inst, Value};
+use body::Body;
+use graph::{Graph, Id};
+use overlap::Overlaps;
+use pace::Pace;
+use read::Reader;
+use reduction::Reduction;
+
+/// Why a loop stays scalar and what would change that, with the instruction that is at fault.
+struct Decline(Inst, &'static str);
+
+type Verdict<T> = Result<T, Decline>;
+
+/// All that is needed to build the vector loops. Making it changes nothing.
+struct Plan {
+    body: Body,
+    graph: Graph,
+    /// The stream of each store and what it writes, in order.
+    stores: Vec<(usize, Id)>,
+    reductions: Vec<Reduction>,
+    overlaps: Overlaps,
+    /// One for each vector loop, the longest first.
+    paces: Vec<Pace>,
+}
+
+pub(crate) fn vectorize(ed: &mut Editor) {
+    if !may_copy(ed) || !ed.settings.hoists {
+        return;
+    }
+    let (flow, mut plans) = (ed.flow.clone(), Vec::new());
+    for lp in flow.order.loops().iter().filter(|lp| lp.height == 0) {
+        let at = ed.terminator(lp.header);
+        let plan = match plans.len() {
+            MAX_LOOPS => Err(Decline(at, "the function has too many loops; split it")),
+            _ => plan(ed, lp),
+        };
+        match plan {
+            Ok(plan) => {
+                let Pace { trips, bytes } = plan.paces[0];
+                ed.fired("fold_vector_loop", at);
+                ed.remark(at, format_args!("{trips} trips at a time, in {} bits", 8 * bytes));
+                plans.push(plan);
+            }
+            Err(Decline(inst, why)) => ed.remark(inst, format_args!("the loop stays scalar: {why}")),
+        }
+    }
+    if !plans.is_empty() {
+        build::build(ed, &plans);
+    }
+}
+
+fn plan(ed: &mut Editor, lp: &Loop) -> Verdict<Plan> {
+    let at = ed.terminator(lp.header);
+    let simple = SimpleLoop::of(ed, lp).filter(|simple| simple.has_one_cycle(ed, lp));
+    let simple = simple.ok_or(Decline(at, "it has several ways in or round; join them"))?;
+    if ed.is_cold(lp.header) && !ed.settings.stress {
+        return Err(Decline(at, "it is cold"));
+    }
+    let body = Body::of(ed, lp, simple)?;
+    let mut reader = Reader::new(ed, &body);
+    let stores = body.stores().map(|stream| Ok((stream, reader.stored(stream)?)));
+    let stores = stores.collect::<Verdict<Vec<_>>>()?;
+    let carried: Vec<(usize, Value)> = body.carried(reader.ed).collect();
+    let reductions = carried.into_iter().map(|(at, param)| Reduction::of(&mut reader, at, param));
+    let reductions = reductions.collect::<Verdict<Vec<_>>>()?;
+    let graph = reader.graph;
+    if let Some(&(stream, _)) = stores.iter().find(|&&(_, value)| graph[value].is_carried) {
+        let why = "a store needs what the last trip left; store it after the loop";
+        return Err(Decline(body.streams[stream].inst, why));
+    } else if stores.is_empty() && reductions.is_empty() {
+        return Err(Decline(at, "it only counts"));
+    }
+    let overlaps = Overlaps::of(ed, &body)?;
+    let paces = pace::choose(ed, &body, &graph, &overlaps, reductions.len())?;
+    Ok(Plan { body, graph, stores, reductions, overlaps, paces })
+}
