@@ -41,7 +41,9 @@ impl Function {
                     }
                     match self.spelling(inst) {
                         Some(steps) => self.write_steps(f, inst, &steps)?,
-                        None => writeln!(f, "    {}{}", self.display_inst(inst), self.comment(inst))?,
+                        None => {
+                            writeln!(f, "    {}{}", self.display_inst(inst), self.comment(inst))?
+                        }
                     }
                 }
             }
@@ -66,11 +68,13 @@ impl Function {
     /// All steps but the last get numbers beyond those of the function's values.
     fn write_steps(&self, f: &mut Formatter, inst: Inst, steps: &str) -> fmt::Result {
         let first = self.num_values() + spelling::MAX_STEPS * inst.index();
-        let mut names = Vec::from_iter(('x'..).zip(self.args(inst).iter().map(|&it| self.number_of(it))));
+        let mut names =
+            Vec::from_iter(('x'..).zip(self.args(inst).iter().map(|&it| self.number_of(it))));
         let count = steps.split("; ").count();
         for ((at, step), letter) in steps.split("; ").enumerate().zip('a'..) {
             let is_last = at + 1 == count;
-            let number = if is_last { self.number_of(inst) } else { self.log.number_of(first + at) };
+            let number =
+                if is_last { self.number_of(inst) } else { self.log.number_of(first + at) };
             let named = |text: String, (letter, number): &(char, u32)| {
                 text.replace(&format!("${letter}"), &format!("v{number}"))
             };

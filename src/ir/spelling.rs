@@ -37,7 +37,8 @@ pub(super) fn of_operation(op: Opcode, ty: Type, from: Type) -> Option<String> {
         ),
         Truncate => {
             let size = ty.lane_type().bytes() as u8;
-            let mask = u128::from_le_bytes(std::array::from_fn(|at| at as u8 * 2 - at as u8 % size));
+            let mask =
+                u128::from_le_bytes(std::array::from_fn(|at| at as u8 * 2 - at as u8 % size));
             format!(
                 "bitcast.{I8X16} little $x; bitcast.{I8X16} little $y; shuffle $a, $b, {mask:#034x}; \
                  bitcast.{ty} little $c"
@@ -57,7 +58,9 @@ pub(super) fn of_operation(op: Opcode, ty: Type, from: Type) -> Option<String> {
 
 /// The same for a widening load that CLIF lacks. `operand` is the text of its flags and address.
 pub(super) fn of_load(ty: Type, ext: Extension, access: Access, operand: &str) -> Option<String> {
-    if !access.ty.is_vector() || ext == Extension::None || (access.ty.bytes(), ty.bytes()) == (8, 16)
+    if !access.ty.is_vector()
+        || ext == Extension::None
+        || (access.ty.bytes(), ty.bytes()) == (8, 16)
     {
         return None;
     }

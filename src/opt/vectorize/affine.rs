@@ -64,7 +64,8 @@ impl Affines {
     pub fn learn(&mut self, ed: &Editor, inst: Inst) {
         if let Some(Affine { step, first, is_extended }) = self.of_operation(ed, inst) {
             let wrap = |value| Extension::Sign.apply(ed.ty(inst).bits(), value);
-            self.known.insert(inst, Affine { step: wrap(step), first: first.map(wrap), is_extended });
+            self.known
+                .insert(inst, Affine { step: wrap(step), first: first.map(wrap), is_extended });
         }
     }
 
@@ -98,7 +99,10 @@ impl Affines {
             _ => {
                 let is_fixed = |it: Affine| it.step == 0 && !it.is_extended;
                 let operands = ed.args(inst);
-                operands.iter().all(|&x| self.get(ed, x).is_some_and(is_fixed)).then_some(Affine::FIXED)
+                operands
+                    .iter()
+                    .all(|&x| self.get(ed, x).is_some_and(is_fixed))
+                    .then_some(Affine::FIXED)
             }
         }
     }

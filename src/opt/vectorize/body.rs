@@ -57,8 +57,14 @@ impl Body {
     pub fn of(ed: &mut Editor, lp: &Loop, simple: SimpleLoop) -> Verdict<Self> {
         check_effects(ed, lp)?;
         let (affines, stages) = (Affines::new(ed, simple), vec![Stage::default()]);
-        let mut body =
-            Self { simple, affines, streams: Vec::new(), direction: 0, stages, extended: Vec::new() };
+        let mut body = Self {
+            simple,
+            affines,
+            streams: Vec::new(),
+            direction: 0,
+            stages,
+            extended: Vec::new(),
+        };
         // The stores that only some trips have made so far.
         let mut pending = Vec::new();
         for &block in &lp.own_blocks {
@@ -69,13 +75,19 @@ impl Body {
             for inst in SmallVec::<[Inst; 32]>::from_iter(ed.insts(block)) {
                 match ed.node(inst) {
                     Node::Store { .. } if !is_certain => pending.push(inst),
-                    Node::Load { .. } | Node::Store { .. } if is_certain => body.access(ed, inst)?,
+                    Node::Load { .. } | Node::Store { .. } if is_certain => {
+                        body.access(ed, inst)?
+                    }
                     Node::Load { .. } => {
-                        return Err(Decline(inst, "only some trips load this; load it before the branch"));
+                        return Err(Decline(
+                            inst,
+                            "only some trips load this; load it before the branch",
+                        ));
                     }
                     Node::CondTrap { op, x, .. } => body.test(ed, inst, x, op == Opcode::Trapz)?,
                     Node::Brif { x } => {
-                        let stays = |at: usize| ed.flow.order.contains(lp, ed.target(ed.edges(block)[at]));
+                        let stays =
+                            |at: usize| ed.flow.order.contains(lp, ed.target(ed.edges(block)[at]));
                         if let (if_true, true) = (stays(0), stays(0) != stays(1)) {
                             body.test(ed, inst, x, if_true)?;
                         }
@@ -120,7 +132,9 @@ impl Body {
         if step == 0 && is_store {
             return Err(decline("every trip stores to this address; store once, after the loop"));
         } else if step == 0 && self.stores().next().is_some() && !ed.is_pure(inst) {
-            return Err(decline("a store comes before this load of a fixed address; load it first"));
+            return Err(decline(
+                "a store comes before this load of a fixed address; load it first",
+            ));
         } else if step != 0 && step != size && step != -size {
             return Err(decline("this access skips elements; give each field an array of its own"));
         } else if step * self.direction < 0 {
@@ -207,7 +221,9 @@ impl Body {
         };
         let is_plain = |limit: &Limit| {
             matches!(limit, Limit::Reaches { .. })
-                && limit.operands().all(|x| self.affines.get(ed, x).is_some_and(|it| !it.is_extended))
+                && limit
+                    .operands()
+                    .all(|x| self.affines.get(ed, x).is_some_and(|it| !it.is_extended))
         };
         if first.limits.iter().filter(is_varied).count() > 1 && is_plain(&first.limits[0]) {
             let limits = first.limits.drain(1..).collect();

@@ -52,10 +52,12 @@ impl Skeleton {
     /// Blocks and edges alone, so that the flow is known while instructions are made.
     fn new(ed: &mut Editor, plan: &Plan) -> Self {
         let (entry, header) = (plan.body.simple.entry, plan.body.simple.header);
-        let (starts, origin) = (Vec::from_iter(ed.arguments(entry)), ed.origin(ed.terminator(header)));
+        let (starts, origin) =
+            (Vec::from_iter(ed.arguments(entry)), ed.origin(ed.terminator(header)));
         let resume = ed.split_edge(entry);
         for (position, &start) in starts.iter().enumerate() {
-            let (param, own) = (ed.func.append_param(resume, ed.ty(start)), ed.params(header)[position]);
+            let (param, own) =
+                (ed.func.append_param(resume, ed.ty(start)), ed.params(header)[position]);
             ed.speculation.inherit(own, param);
             ed.hold(start);
             ed.func.set_argument(ed.edges(resume)[0], position, param);
@@ -68,11 +70,17 @@ impl Skeleton {
         };
         let gates = plan.body.stages.len() + plan.overlaps.checks.len();
         let gates = Vec::from_iter((0..gates).map(|_| block()));
-        let loops = plan.paces.iter().map(|_| VectorLoop { test: block(), before: block(), body: block(), after: block() });
+        let loops = plan.paces.iter().map(|_| VectorLoop {
+            test: block(),
+            before: block(),
+            body: block(),
+            after: block(),
+        });
         let (loops, totals) = (Vec::from_iter(loops), block());
 
         ed.redirect(entry, gates[0]);
-        let mut link = |from: Block, to: &[Block]| to.iter().for_each(|&to| _ = ed.add_edge(from, to));
+        let mut link =
+            |from: Block, to: &[Block]| to.iter().for_each(|&to| _ = ed.add_edge(from, to));
         for (&gate, &next) in gates.iter().zip(gates[1..].iter().chain([&loops[0].test])) {
             link(gate, &[next, resume]);
         }
@@ -117,7 +125,8 @@ impl Skeleton {
         }
 
         first.at = ed.terminator(self.loops[0].test);
-        let room = first.rooms.clone().into_iter().reduce(|a, b| ed.binary(first.at, Opcode::Smin, a, b));
+        let room =
+            first.rooms.clone().into_iter().reduce(|a, b| ed.binary(first.at, Opcode::Smin, a, b));
         let confinement = room.map(|room| match is_masked {
             true => (Opcode::Band, ed.int(I64, CONFINING_MASK)),
             false => (Opcode::Umin, ed.with_constant(first.at, Opcode::Smax, room, 0)),
@@ -178,7 +187,10 @@ impl Trips {
     fn limit(&mut self, ed: &mut Editor, at: Inst, limit: Value) {
         match ed.constant(limit) {
             Some(limit) => self.least = self.least.min(limit),
-            None => self.varied = Some(self.varied.map_or(limit, |it| ed.binary(at, Opcode::Smin, it, limit))),
+            None => {
+                self.varied =
+                    Some(self.varied.map_or(limit, |it| ed.binary(at, Opcode::Smin, it, limit)))
+            }
         }
     }
 
@@ -208,7 +220,8 @@ impl VectorLoop {
         confinement: Option<(Opcode, Value)>,
         state: &[Value],
     ) {
-        let [test, before, at, after] = [self.test, self.before, self.body, self.after].map(|it| ed.terminator(it));
+        let [test, before, at, after] =
+            [self.test, self.before, self.body, self.after].map(|it| ed.terminator(it));
         let (entry, back) = (ed.edges(self.before)[0], ed.edges(self.body)[0]);
         let last = ed.with_constant(test, Opcode::Isub, trips, pace.trips);
         let has_room = compare(ed, test, IntCC::SignedLessThanOrEqual, state[0], last);
@@ -226,7 +239,8 @@ impl VectorLoop {
         let mut lanes = Lanes::new(ed, plan, first, pace, [before, at], [done, index]);
         plan.stores.iter().for_each(|&(stream, value)| lanes.store(stream, value));
         let is_first = pace == plan.paces[0];
-        let most = if is_first { (MAX_ACCUMULATORS / plan.reductions.len().max(1)).max(1) } else { 1 };
+        let most =
+            if is_first { (MAX_ACCUMULATORS / plan.reductions.len().max(1)).max(1) } else { 1 };
         for (reduction, &gathered) in plan.reductions.iter().zip(&state[1..]) {
             let (op, ty) = (reduction.lane_op(), lanes.vector(reduction.lane));
             let mut accumulators = SmallVec::<[Value; MAX_ACCUMULATORS]>::new();
@@ -239,12 +253,18 @@ impl VectorLoop {
                 for (part, turn) in parts.into_iter().zip(&mut turns) {
                     if turn == accumulators.len() {
                         let nothing = identity(op, reduction.lane);
-                        let start = if is_first { repeated(lanes.ed, before, ty, nothing) } else { gathered };
+                        let start = if is_first {
+                            repeated(lanes.ed, before, ty, nothing)
+                        } else {
+                            gathered
+                        };
                         accumulators.push(lanes.ed.append_param(self.body, ty));
                         lanes.ed.append_argument(entry, start);
                     }
                     accumulators[turn] = match op {
-                        Opcode::Iadd => lanes.accumulate(accumulators[turn], part, term.is_subtracted),
+                        Opcode::Iadd => {
+                            lanes.accumulate(accumulators[turn], part, term.is_subtracted)
+                        }
                         _ => lanes.binary(op, ty, accumulators[turn], part),
                     };
                 }
@@ -266,7 +286,8 @@ fn fold(ed: &mut Editor, at: Inst, op: Opcode, vectors: &[Value]) -> Value {
         return x;
     }
     let short = ed.ty(x).filling(SHORT_BYTES);
-    let [low, high] = [Opcode::LowHalf, Opcode::HighHalf].map(|op| ed.func.insert(at, short, Node::Unary { op, x }));
+    let [low, high] = [Opcode::LowHalf, Opcode::HighHalf]
+        .map(|op| ed.func.insert(at, short, Node::Unary { op, x }));
     join(ed, low, high)
 }
 
@@ -278,7 +299,8 @@ fn total(ed: &mut Editor, at: Inst, reduction: &Reduction, mut lanes: Value) -> 
         false => ed.func.insert(at, ty, Node::Unary { op: Opcode::Bitcast, x }),
     };
     for distance in [8, 4, 2, 1].into_iter().take(ty.lane_count().ilog2() as usize) {
-        let mask = ed.pool(u128::from_le_bytes(std::array::from_fn(|it| (it as u8 + distance) % 16)));
+        let mask =
+            ed.pool(u128::from_le_bytes(std::array::from_fn(|it| (it as u8 + distance) % 16)));
         let x = cast(ed, I8X16, lanes);
         let rotated = ed.func.insert(at, I8X16, Node::Shuffle { x, y: x, mask });
         let y = cast(ed, ty, rotated);

@@ -89,7 +89,12 @@ impl Expr {
         use Expr::*;
         let operands = match self {
             Constant(_) | Invariant(_) | Flag(_) | Counter(..) | Load(_) | Carried(_) => [None; 3],
-            Extend(_, x) | Truncate(x) | Saturate(_, x) | Convert(_, x) | Unary(_, x) | Bit(x)
+            Extend(_, x)
+            | Truncate(x)
+            | Saturate(_, x)
+            | Convert(_, x)
+            | Unary(_, x)
+            | Bit(x)
             | Shift(_, x, _) => [Some(x), None, None],
             Binary(_, x, y) | Distance(x, y) | Compare(_, x, y) | CompareFloats(_, x, y) => {
                 [Some(x), Some(y), None]
@@ -134,7 +139,8 @@ pub(super) fn order_of(op: Opcode) -> Option<Extension> {
 /// The same operation in this order.
 pub(super) fn in_order(op: Opcode, ext: Extension) -> Opcode {
     use Opcode::*;
-    let pair = [[Smin, Umin], [Smax, Umax], [Sshr, Ushr]].into_iter().find(|pair| pair.contains(&op));
+    let pair =
+        [[Smin, Umin], [Smax, Umax], [Sshr, Ushr]].into_iter().find(|pair| pair.contains(&op));
     pair.map_or(op, |pair| pair[usize::from(ext == Extension::Zero)])
 }
 
@@ -186,7 +192,9 @@ impl Graph {
             Expr::Truncate(x) => of(x).after(Opcode::Ireduce, bits),
             Expr::Unary(op, x) => of(x).after(op, bits),
             Expr::Binary(op, x, y) => of(x).with(op, of(y)),
-            Expr::Shift(op, x, Count::Constant(count)) => of(x).with(op, Fact::constant(32, count.into())),
+            Expr::Shift(op, x, Count::Constant(count)) => {
+                of(x).with(op, Fact::constant(32, count.into()))
+            }
             Expr::Select(_, x, y) => of(x).join(of(y)),
             _ => Fact::any(bits),
         }
@@ -197,46 +205,60 @@ impl Graph {
         let (bits, widest) = (ty.bits(), expr.operands().map(|x| self[x].floor).max().unwrap_or(8));
         let least = if self.unit.computes_on_bytes { 8 } else { 16 };
         let whole = |(width, ext): (u32, Extension)| (width, Some(ext));
-        let (floor, reading) = match expr {
-            Expr::Compare(cc, x, y) => {
-                let is_ordered = !matches!(cc, IntCC::Equal | IntCC::NotEqual);
-                let is_unsigned = is_ordered && cc.unsigned() == cc;
-                whole(self.exactly(&[x, y], if is_unsigned { Extension::Zero } else { Extension::Sign }))
-            }
-            Expr::CompareFloats(..) => (widest, None),
-            Expr::Bit(_) => return (widest, None),
-            _ if !ty.is_int() => (bits, None),
-            _ if expr.is_uniform() => (8, None),
-            Expr::Extend(..) | Expr::Truncate(_) | Expr::Select(..) => (widest, None),
-            Expr::Unary(Ineg | Bnot, _) | Expr::Binary(Iadd | Isub | Band | Bor | Bxor, ..) => (widest, None),
-            Expr::Binary(Imul, ..) => (widest.max(least), None),
-            Expr::Shift(op, x, Count::Constant(count)) => {
-                let holds_count = (count + 1).next_power_of_two().max(least);
-                match order_of(op) {
-                    // Zeros are the cheaper to shift in.
-                    Some(_) if self[x].fact.is_nonnegative() => {
-                        (self[x].fit(Extension::Zero).max(widest).max(holds_count), Some(Extension::Zero))
-                    }
-                    Some(ext) => (self[x].fit(ext).max(widest).max(holds_count), Some(ext)),
-                    None => (widest.max(holds_count), None),
+        let (floor, reading) =
+            match expr {
+                Expr::Compare(cc, x, y) => {
+                    let is_ordered = !matches!(cc, IntCC::Equal | IntCC::NotEqual);
+                    let is_unsigned = is_ordered && cc.unsigned() == cc;
+                    whole(self.exactly(
+                        &[x, y],
+                        if is_unsigned { Extension::Zero } else { Extension::Sign },
+                    ))
                 }
-            }
-            Expr::Binary(op, x, y) if let Some(ext) = order_of(op) => whole(self.exactly(&[x, y], ext)),
-            Expr::Distance(x, y) => whole(self.exactly(&[x, y], Extension::Sign)),
-            Expr::Unary(Iabs, x) => (self[x].fit(Extension::Sign).max(widest), Some(Extension::Sign)),
-            _ => (bits, Some(Extension::None)),
-        };
+                Expr::CompareFloats(..) => (widest, None),
+                Expr::Bit(_) => return (widest, None),
+                _ if !ty.is_int() => (bits, None),
+                _ if expr.is_uniform() => (8, None),
+                Expr::Extend(..) | Expr::Truncate(_) | Expr::Select(..) => (widest, None),
+                Expr::Unary(Ineg | Bnot, _) | Expr::Binary(Iadd | Isub | Band | Bor | Bxor, ..) => {
+                    (widest, None)
+                }
+                Expr::Binary(Imul, ..) => (widest.max(least), None),
+                Expr::Shift(op, x, Count::Constant(count)) => {
+                    let holds_count = (count + 1).next_power_of_two().max(least);
+                    match order_of(op) {
+                        // Zeros are the cheaper to shift in.
+                        Some(_) if self[x].fact.is_nonnegative() => (
+                            self[x].fit(Extension::Zero).max(widest).max(holds_count),
+                            Some(Extension::Zero),
+                        ),
+                        Some(ext) => (self[x].fit(ext).max(widest).max(holds_count), Some(ext)),
+                        None => (widest.max(holds_count), None),
+                    }
+                }
+                Expr::Binary(op, x, y) if let Some(ext) = order_of(op) => {
+                    whole(self.exactly(&[x, y], ext))
+                }
+                Expr::Distance(x, y) => whole(self.exactly(&[x, y], Extension::Sign)),
+                Expr::Unary(Iabs, x) => {
+                    (self[x].fit(Extension::Sign).max(widest), Some(Extension::Sign))
+                }
+                _ => (bits, Some(Extension::None)),
+            };
         (floor.min(bits), reading)
     }
 
     /// The narrowest lanes in which the values, which have one type, keep this order. Also says how
     /// they are read there: signed where either way would do, as that compares the cheaper.
     pub fn exactly(&self, values: &[Id], order: Extension) -> (u32, Extension) {
-        let most = |of: &dyn Fn(&Lane) -> u32| values.iter().map(|&x| of(&self[x])).max().unwrap_or(8);
+        let most =
+            |of: &dyn Fn(&Lane) -> u32| values.iter().map(|&x| of(&self[x])).max().unwrap_or(8);
         let (floor, bits) = (most(&|it| it.floor), most(&|it| it.ty.bits()));
         let width = |ext| most(&|it| it.fit(ext)).max(floor).min(bits);
         match values.iter().all(|&x| self[x].fact.is_nonnegative()) {
-            true if width(Extension::Zero) < width(Extension::Sign) => (width(Extension::Zero), Extension::Zero),
+            true if width(Extension::Zero) < width(Extension::Sign) => {
+                (width(Extension::Zero), Extension::Zero)
+            }
             true => (width(Extension::Sign), Extension::Sign),
             false => (width(order), order),
         }

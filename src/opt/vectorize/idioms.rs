@@ -28,7 +28,9 @@ impl Graph {
             // A bound that lies beyond an outer one of the other kind makes the result a constant.
             match op {
                 Opcode::Smin if bound >= low => high = high.min(bound),
-                Opcode::Umin if bound >= low.max(0) && self[inner].fact.is_nonnegative() => high = high.min(bound),
+                Opcode::Umin if bound >= low.max(0) && self[inner].fact.is_nonnegative() => {
+                    high = high.min(bound)
+                }
                 Opcode::Smax if bound <= high => low = low.max(bound),
                 _ => break,
             }
@@ -44,7 +46,9 @@ impl Graph {
         }
         // The sum has twice the width of its operands at least, and so is exact.
         if let Expr::Binary(op @ (Opcode::Iadd | Opcode::Isub), a, b) = self[x].expr
-            && [a, b].into_iter().all(|it| self[it].fit(ext) <= ty.bits() && self[it].floor <= ty.bits())
+            && [a, b]
+                .into_iter()
+                .all(|it| self[it].fit(ext) <= ty.bits() && self[it].floor <= ty.bits())
         {
             let op = match (op, ext) {
                 (Opcode::Iadd, Zero) => Opcode::UaddSat,
@@ -73,7 +77,9 @@ impl Graph {
         use Opcode::{Band, Bor, Bxor};
         let ty = self[x].ty;
         let mask = match (op, self[x].expr, self[y].expr) {
-            (Band | Bor | Bxor, Expr::Bit(a), Expr::Bit(b)) => self.add(I64, Expr::Binary(op, a, b)),
+            (Band | Bor | Bxor, Expr::Bit(a), Expr::Bit(b)) => {
+                self.add(I64, Expr::Binary(op, a, b))
+            }
             (Bxor, Expr::Bit(a), Expr::Constant(1)) => self.not(a),
             _ => return self.add(ty, Expr::Binary(op, x, y)),
         };
@@ -81,17 +87,23 @@ impl Graph {
     }
 
     pub fn shift(&mut self, op: Opcode, x: Id, count: Count) -> Id {
-        self.average(op, x, count).unwrap_or_else(|| self.add(self[x].ty, Expr::Shift(op, x, count)))
+        self.average(op, x, count)
+            .unwrap_or_else(|| self.add(self[x].ty, Expr::Shift(op, x, count)))
     }
 
     /// `(a + b + 1) >> 1`, of unsigned values that have a quarter or half of the width.
     fn average(&mut self, op: Opcode, x: Id, count: Count) -> Option<Id> {
-        let (Expr::Binary(Opcode::Iadd, sum, one), Count::Constant(1)) = (self[x].expr, count) else {
+        let (Expr::Binary(Opcode::Iadd, sum, one), Count::Constant(1)) = (self[x].expr, count)
+        else {
             return None;
         };
         let Expr::Binary(Opcode::Iadd, a, b) = self[sum].expr else { return None };
         let bits = [a, b].map(|it| self[it].fit(Zero).max(self[it].floor)).into_iter().max()?;
-        if op == Opcode::Ishl || self.as_constant(one) != Some(1) || bits > 16 || bits == self[x].ty.bits() {
+        if op == Opcode::Ishl
+            || self.as_constant(one) != Some(1)
+            || bits > 16
+            || bits == self[x].ty.bits()
+        {
             return None;
         }
         let narrow = Type::int(bits as u16)?;
@@ -136,7 +148,9 @@ impl Graph {
         };
         match (self[mask].expr, self.as_constant(yes), self.as_constant(no)) {
             _ if yes == no => yes,
-            (Expr::Compare(cc, x, y), ..) if let Some(op) = extreme(cc).filter(|_| (x, y) == (yes, no)) => {
+            (Expr::Compare(cc, x, y), ..)
+                if let Some(op) = extreme(cc).filter(|_| (x, y) == (yes, no)) =>
+            {
                 self.add(ty, Expr::Binary(op, x, y))
             }
             (Expr::Compare(cc, x, y), ..)
@@ -162,9 +176,7 @@ impl Graph {
     /// Zero times anything is zero, and so is zero extended. So the mask goes to the narrowest factor.
     fn masked(&mut self, mask: Id, x: Id, zero: Id) -> Id {
         let ty = self[x].ty;
-        let is_plain = |id: Id| {
-            matches!(self[id].expr, Expr::Extend(_, inner) if matches!(self[inner].expr, Expr::Load(_)))
-        };
+        let is_plain = |id: Id| matches!(self[id].expr, Expr::Extend(_, inner) if matches!(self[inner].expr, Expr::Load(_)));
         match self[x].expr {
             _ if ty.bits() <= self[mask].floor || self[x].is_carried => {}
             Expr::Extend(ext, inner) if self[inner].ty.bits() >= self[mask].floor => {

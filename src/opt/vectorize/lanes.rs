@@ -89,7 +89,10 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
 
     pub fn constant(&mut self, lane: Type, bits: i64) -> Value {
         let ty = self.vector(lane);
-        *self.constants.entry((ty, bits)).or_insert_with(|| repeated(self.ed, self.before, ty, bits))
+        *self
+            .constants
+            .entry((ty, bits))
+            .or_insert_with(|| repeated(self.ed, self.before, ty, bits))
     }
 
     /// The lanes of one half of the vector, each extended to twice its width.
@@ -102,10 +105,15 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
     /// Makes the store of this stream for every trip. The loads before it stay before it.
     pub fn store(&mut self, stream: usize, value: Id) {
         let ty = self.graph[value].ty;
-        let parts = Vec::from_iter((0..self.parts(ty.bits())).map(|it| self.get(value, ty.bits(), it)));
+        let parts =
+            Vec::from_iter((0..self.parts(ty.bits())).map(|it| self.get(value, ty.bits(), it)));
         for (part, x) in (0..).zip(parts) {
             let access = self.access(stream, self.ed.ty(x), part);
-            let store = self.ed.func.insert(self.at, INVALID, Node::Store { order: Endianness::Little, x, access });
+            let store = self.ed.func.insert(
+                self.at,
+                INVALID,
+                Node::Store { order: Endianness::Little, x, access },
+            );
             self.places[..stream].iter_mut().for_each(|(_, next)| _ = next.get_or_insert(store));
         }
     }
@@ -166,7 +174,9 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
             Expr::Counter(..) | Expr::Truncate(_) | Expr::Bit(_) => wanted,
             expr if expr.is_uniform() => wanted,
             Expr::Extend(_, x) => match self.graph[x].expr {
-                Expr::Load(_) if self.graph.unit.widens_loads => wanted.min(4 * self.graph[x].ty.bits()),
+                Expr::Load(_) if self.graph.unit.widens_loads => {
+                    wanted.min(4 * self.graph[x].ty.bits())
+                }
                 _ => wanted.min(self.graph[x].ty.bits()),
             },
             _ if lane.reading.is_some() => lane.floor,
@@ -194,7 +204,9 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
             Expr::Counter(value, step) => self.counter(id, value, step, lane, part),
             Expr::Load(stream) => self.load(stream, Extension::None, lane, part),
             Expr::Carried(_) => unreachable!("only a reduction reads what is carried"),
-            Expr::Extend(ext, x) if let (Expr::Load(stream), true) = (graph[x].expr, bits > graph[x].ty.bits()) => {
+            Expr::Extend(ext, x)
+                if let (Expr::Load(stream), true) = (graph[x].expr, bits > graph[x].ty.bits()) =>
+            {
                 self.load(stream, ext, lane, part)
             }
             Expr::Extend(_, x) | Expr::Truncate(x) => get(self, x),
@@ -213,14 +225,22 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
                 let x = get(self, x);
                 self.unary(op, lane, x)
             }
-            Expr::Binary(Opcode::Imul, x, y) if let Some(product) = self.long_product([x, y], bits, part) => product,
+            Expr::Binary(Opcode::Imul, x, y)
+                if let Some(product) = self.long_product([x, y], bits, part) =>
+            {
+                product
+            }
             Expr::Binary(op, x, y) => {
                 let (x, y) = (get(self, x), get(self, y));
                 self.binary(ordered(op), lane, x, y)
             }
             Expr::Fma(x, y, z) => {
                 let [x, y, z] = [x, y, z].map(|it| get(self, it));
-                self.ed.func.insert(self.at, self.vector(lane), Node::Ternary { op: Opcode::Fma, x, y, z })
+                self.ed.func.insert(
+                    self.at,
+                    self.vector(lane),
+                    Node::Ternary { op: Opcode::Fma, x, y, z },
+                )
             }
             Expr::Shift(op, x, count) => {
                 let count = match count {
@@ -232,7 +252,8 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
             }
             Expr::Distance(x, y) => {
                 let (x, y) = (get(self, x), get(self, y));
-                let [high, low] = [Opcode::Smax, Opcode::Smin].map(|op| self.binary(ordered(op), lane, x, y));
+                let [high, low] =
+                    [Opcode::Smax, Opcode::Smin].map(|op| self.binary(ordered(op), lane, x, y));
                 self.binary(Opcode::Isub, lane, high, low)
             }
             Expr::Compare(cc, x, y) => {
@@ -298,12 +319,19 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
 
     /// All steps but the last keep the sign.
     fn saturate(&mut self, ext: Extension, x: Id, bits: u32, part: u32) -> Value {
-        let is_whole = self.graph[x].fit(Sign).max(self.graph[x].floor).min(self.graph[x].ty.bits()) <= 2 * bits;
+        let is_whole =
+            self.graph[x].fit(Sign).max(self.graph[x].floor).min(self.graph[x].ty.bits())
+                <= 2 * bits;
         let [low, high] = [2 * part, 2 * part + 1].map(|part| match is_whole {
             true => self.get(x, 2 * bits, part),
             false => self.saturate(Sign, x, 2 * bits, part),
         });
-        self.binary(if ext == Sign { Opcode::Snarrow } else { Opcode::Unarrow }, int(bits), low, high)
+        self.binary(
+            if ext == Sign { Opcode::Snarrow } else { Opcode::Unarrow },
+            int(bits),
+            low,
+            high,
+        )
     }
 
     fn counter(&mut self, id: Id, value: Value, step: i64, lane: Type, part: u32) -> Value {
@@ -315,7 +343,8 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
             return self.binary(Opcode::Iadd, lane, previous, further);
         }
         let first = self.first.value(self.ed, value);
-        let [first, done] = [first, self.done].map(|x| self.ed.resize(self.at, Extension::None, lane, x));
+        let [first, done] =
+            [first, self.done].map(|x| self.ed.resize(self.at, Extension::None, lane, x));
         let moved = self.ed.with_constant(self.at, Opcode::Imul, done, step);
         let current = self.ed.binary(self.at, Opcode::Iadd, first, moved);
         let current = self.unary(Opcode::Splat, lane, current);

@@ -110,7 +110,9 @@ impl Limit {
     pub fn most_trips(self, ed: &Editor, affines: &Affines) -> i64 {
         let first = |value| affines.get(ed, value).and_then(|it| it.first);
         let (x, step, distance) = match self {
-            Self::Reaches { x, step, cc, y } if let (Some(from), Some(to)) = (first(x), first(y)) => {
+            Self::Reaches { x, step, cc, y }
+                if let (Some(from), Some(to)) = (first(x), first(y)) =>
+            {
                 let read = |value| Fact::constant(ed.ty(x).bits(), value).range(order(cc)).0;
                 let distance = (read(to) - read(from)) * i128::from(step.signum());
                 (x, step, (distance >= 0 || cc != IntCC::NotEqual).then_some(distance + 1))

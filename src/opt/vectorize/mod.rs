@@ -29,7 +29,7 @@ use super::paths::{MAX_LOOPS, may_copy};
 use crate::analysis::Loop;
 use crate::ir::{Inst, Value};
 use body::Body;
-use graph::{Graph, Id};
+use graph::{Expr, Graph, Id};
 use overlap::Overlaps;
 use pace::Pace;
 use read::Reader;
@@ -70,7 +70,9 @@ pub(crate) fn vectorize(ed: &mut Editor) {
                 ed.remark(at, format_args!("{trips} trips at a time, in {} bits", 8 * bytes));
                 plans.push(plan);
             }
-            Err(Decline(inst, why)) => ed.remark(inst, format_args!("the loop stays scalar: {why}")),
+            Err(Decline(inst, why)) => {
+                ed.remark(inst, format_args!("the loop stays scalar: {why}"))
+            }
         }
     }
     if !plans.is_empty() {
@@ -96,7 +98,9 @@ fn plan(ed: &mut Editor, lp: &Loop) -> Verdict<Plan> {
     if let Some(&(stream, _)) = stores.iter().find(|&&(_, value)| graph[value].is_carried) {
         let why = "a store needs what the last trip left; store it after the loop";
         return Err(Decline(body.streams[stream].inst, why));
-    } else if stores.is_empty() && reductions.is_empty() {
+    } else if stores.is_empty()
+        && !graph.lanes().iter().any(|it| matches!(it.expr, Expr::Load(_) | Expr::Counter(..)))
+    {
         return Err(Decline(at, "it only counts"));
     }
     let overlaps = Overlaps::of(ed, &body)?;

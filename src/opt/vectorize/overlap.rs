@@ -48,12 +48,16 @@ impl Overlaps {
             for (earlier, a) in body.streams[..later].iter().enumerate() {
                 let regions = a.access.flags.region.zip(b.access.flags.region);
                 let is_constant = ed.is_pure(a.inst) || ed.is_pure(b.inst);
-                if (a.is_store || b.is_store) && !is_constant && regions.is_none_or(|(a, b)| a == b) {
+                if (a.is_store || b.is_store) && !is_constant && regions.is_none_or(|(a, b)| a == b)
+                {
                     this.add(body, &starts, earlier, later);
                 }
             }
             if this.checks.len() > MAX_CHECKS {
-                return Err(Decline(b.inst, "too many arrays may overlap; give them alias regions"));
+                return Err(Decline(
+                    b.inst,
+                    "too many arrays may overlap; give them alias regions",
+                ));
             }
         }
         Ok(this)
@@ -77,9 +81,10 @@ impl Overlaps {
         for check in &mut self.checks {
             if let Some((least, most)) = &mut check.spread
                 && body.streams[check.earlier].size() == a.size()
-                && let (Some(from), Some(to)) = (distance(check.earlier, earlier), distance(check.later, later))
+                && let (Some(from), Some(to)) =
+                    (distance(check.earlier, earlier), distance(check.later, later))
                 && let more = to.wrapping_sub(from)
- && (-MAX_SPREAD..=MAX_SPREAD).contains(&more)
+                && (-MAX_SPREAD..=MAX_SPREAD).contains(&more)
             {
                 return (*least, *most) = (more.min(*least), more.max(*most));
             }
@@ -90,7 +95,14 @@ impl Overlaps {
 
 impl Check {
     /// A condition under which `trips` trips may run, `span` at a time.
-    pub fn passes(&self, ed: &mut Editor, body: &Body, first: &mut FirstTrip, trips: Value, span: i64) -> Value {
+    pub fn passes(
+        &self,
+        ed: &mut Editor,
+        body: &Body,
+        first: &mut FirstTrip,
+        trips: Value,
+        span: i64,
+    ) -> Value {
         use Opcode::{Band, Iadd, Imul, Isub};
         let (at, [a, b]) = (first.at, [self.earlier, self.later].map(|it| &body.streams[it]));
         let [from, to] = [a, b].map(|stream| {

@@ -37,19 +37,22 @@ pub(super) fn choose(
     let finest = stored().chain([graph.finest()]).min().unwrap_or(8);
     let lanes = |bytes: u32| i64::from(8 * bytes / finest);
     let effects = (stored().count() + reductions) as u32;
-    let work = graph.lanes().iter().map(|it| cost(graph, it) * it.floor.max(finest) / finest).sum::<u32>()
-        + stored().map(|bits| bits / finest).sum::<u32>()
-        + reductions as u32;
+    let work =
+        graph.lanes().iter().map(|it| cost(graph, it) * it.floor.max(finest) / finest).sum::<u32>()
+            + stored().map(|bits| bits / finest).sum::<u32>()
+            + reductions as u32;
     let scalar = graph.lanes().iter().filter(|it| cost(graph, it) > 0).count() as u32 + effects;
 
     let counted = body.limits().map(|limit| limit.most_trips(ed, &body.affines)).min().unwrap_or(0);
     // A confined index must have room for one trip of the long loop.
-    let confined = body.limits().filter(|limit| matches!(limit, Limit::Wraps { confines: true, .. }));
+    let confined =
+        body.limits().filter(|limit| matches!(limit, Limit::Wraps { confines: true, .. }));
     let confined = confined.map(|limit| limit.most_trips(ed, &body.affines) / 2).min();
     let most = counted.min(overlaps.most_trips).min(confined.unwrap_or(counted));
     // A function of this convention keeps every register whole.
     let is_kept = ed.signature.call_conv == CallConv::PreserveAll;
-    let bytes = if is_kept || most < lanes(graph.unit.bytes) { SHORT_BYTES } else { graph.unit.bytes };
+    let bytes =
+        if is_kept || most < lanes(graph.unit.bytes) { SHORT_BYTES } else { graph.unit.bytes };
 
     let short = Pace { trips: lanes(SHORT_BYTES), bytes: SHORT_BYTES };
     if overlaps.most_trips < short.trips {
@@ -63,7 +66,8 @@ pub(super) fn choose(
     {
         return decline("vectors would not be faster; use narrower types");
     }
-    let fitting = (AMPLE_WORK / work).min((most / lanes(bytes)).min(MAX_INTERLEAVING.into()) as u32);
+    let fitting =
+        (AMPLE_WORK / work).min((most / lanes(bytes)).min(MAX_INTERLEAVING.into()) as u32);
     let long = Pace { trips: lanes(bytes) << fitting.max(1).ilog2(), bytes };
     Ok(if long == short { vec![short] } else { vec![long, short] })
 }
@@ -76,10 +80,16 @@ fn cost(graph: &Graph, lane: &Lane) -> u32 {
         fits(Extension::Zero) || fits(Extension::Sign)
     };
     match (lane.expr, lane.floor) {
-        (Expr::Carried(_) | Expr::Extend(..) | Expr::Bit(_) | Expr::Convert(Opcode::Bitcast, _), _) => 0,
+        (
+            Expr::Carried(_) | Expr::Extend(..) | Expr::Bit(_) | Expr::Convert(Opcode::Bitcast, _),
+            _,
+        ) => 0,
         (expr, _) if expr.is_uniform() || lane.is_carried => 0,
         (Expr::Binary(Imul, x, y), _) if lane.ty.bits() == 64 && !has_halves(x, y) => 6,
-        (Expr::Binary(Smin | Smax | Umin | Umax, ..) | Expr::Shift(Sshr, ..) | Expr::Compare(..), 64) => 2,
+        (
+            Expr::Binary(Smin | Smax | Umin | Umax, ..) | Expr::Shift(Sshr, ..) | Expr::Compare(..),
+            64,
+        ) => 2,
         (Expr::Binary(Fmin | Fmax, ..), _) if graph.unit.has_even_products => 6,
         (Expr::Convert(op, _), _) if op != FcvtFromSint => 3,
         _ => 1,

@@ -87,7 +87,8 @@ impl<'a, 'b> Reader<'a, 'b> {
         Ok(Some(match self.ed.node(inst) {
             Node::Load { ext, access, .. } => {
                 let stream = self.body.streams.iter().position(|stream| stream.inst == inst);
-                let load = self.graph.add(access.ty, Expr::Load(stream.expect("all loads are streams")));
+                let load =
+                    self.graph.add(access.ty, Expr::Load(stream.expect("all loads are streams")));
                 self.graph.resize(ext, ty, load)
             }
             Node::Unary { op, x } => {
@@ -99,8 +100,12 @@ impl<'a, 'b> Reader<'a, 'b> {
                 return Ok(self.shift(op, x, y));
             }
             Node::Binary { op, x, y } => {
-                let is_of_ints = matches!(op, Iadd | Isub | Imul | Band | Bor | Bxor | Smin | Smax | Umin | Umax);
-                let is_of_floats = matches!(op, Fadd | Fsub | Fmul | Fdiv | Fmin | Fmax | Fcopysign);
+                let is_of_ints = matches!(
+                    op,
+                    Iadd | Isub | Imul | Band | Bor | Bxor | Smin | Smax | Umin | Umax
+                );
+                let is_of_floats =
+                    matches!(op, Fadd | Fsub | Fmul | Fdiv | Fmin | Fmax | Fcopysign);
                 if !(is_of_ints && ty.is_int() || is_of_floats) {
                     return Ok(None);
                 }
@@ -146,10 +151,13 @@ impl<'a, 'b> Reader<'a, 'b> {
                 graph.resize(Extension::Sign, ty, mask)
             }
             Bitcast => graph.add(ty, Expr::Convert(op, x)),
-            FcvtToSintSat | FcvtToUintSat if (from, ty) == (F32, I32) => graph.add(ty, Expr::Convert(op, x)),
+            FcvtToSintSat | FcvtToUintSat if (from, ty) == (F32, I32) => {
+                graph.add(ty, Expr::Convert(op, x))
+            }
             FcvtFromSint | FcvtFromUint => {
                 let ext = if op == FcvtFromSint { Extension::Sign } else { Extension::Zero };
-                let ((low, high), (min, max)) = (fact.range(ext), Fact::any(32).range(Extension::Sign));
+                let ((low, high), (min, max)) =
+                    (fact.range(ext), Fact::any(32).range(Extension::Sign));
                 let op = match min <= low && high <= max {
                     true => FcvtFromSint,
                     false if (from, ty) == (I32, F32) => FcvtFromUint,
@@ -191,7 +199,8 @@ impl<'a, 'b> Reader<'a, 'b> {
         let top = self.ed.flow.dominators.parent(block).expect("it is not the entry");
         // The value that most ways pass needs no mask.
         let count = |value| ways.iter().filter(|way| way.1 == value).count();
-        let mut chosen = ways.iter().map(|way| way.1).max_by_key(|&it| count(it)).expect("it has a way");
+        let mut chosen =
+            ways.iter().map(|way| way.1).max_by_key(|&it| count(it)).expect("it has a way");
         let usual = chosen;
         for &(edge, value) in ways.iter().filter(|way| way.1 != usual) {
             chosen = match self.taken(top, edge)? {
@@ -207,7 +216,9 @@ impl<'a, 'b> Reader<'a, 'b> {
         let from = self.ed.source(edge);
         let (reached, edges) = (self.reach(top, from)?, self.ed.edges(from));
         let stays = |&it: &Edge| self.ed.flow.order.same_loop(from, self.ed.target(it));
-        let (Node::Brif { x }, true) = (self.ed.node(self.ed.terminator(from)), edges.iter().all(stays)) else {
+        let (Node::Brif { x }, true) =
+            (self.ed.node(self.ed.terminator(from)), edges.iter().all(stays))
+        else {
             return Ok(reached);
         };
         let is_first = edges[0] == edge;

@@ -54,6 +54,9 @@ impl Reduction {
         let values = Vec::from_iter(terms.iter().map(|term| term.value));
         let (bits, ext) = match op {
             Opcode::Iadd => (ty.bits(), Extension::None),
+            _ if values.iter().all(|&it| graph[it].expr.is_uniform()) => {
+                (ty.bits(), order_of(op).unwrap_or(Extension::None))
+            }
             _ => graph.exactly(&values, order_of(op).unwrap_or(Extension::Sign)),
         };
         let lane = Type::int(bits as u16).expect("it is the width of a lane");
@@ -72,7 +75,9 @@ fn operation(graph: &Graph, mut value: Id) -> Option<Opcode> {
     loop {
         match graph[value].expr {
             Expr::Binary(Iadd | Isub, ..) => return Some(Iadd),
-            Expr::Binary(op @ (Band | Bor | Bxor | Smin | Smax | Umin | Umax), ..) => return Some(op),
+            Expr::Binary(op @ (Band | Bor | Bxor | Smin | Smax | Umin | Umax), ..) => {
+                return Some(op);
+            }
             Expr::Select(_, yes, no) => {
                 value = if matches!(graph[yes].expr, Expr::Carried(_)) { no } else { yes };
             }
@@ -97,7 +102,9 @@ impl Chain<'_> {
             Expr::Carried(param) if param == self.param => return Some(Vec::new()),
             Expr::Binary(op, x, y) if op == self.op && !is_carried(y) => (x, y, false),
             Expr::Binary(op, x, y) if op == self.op && !is_carried(x) => (y, x, false),
-            Expr::Binary(Opcode::Isub, x, y) if self.op == Opcode::Iadd && !is_carried(y) => (x, y, true),
+            Expr::Binary(Opcode::Isub, x, y) if self.op == Opcode::Iadd && !is_carried(y) => {
+                (x, y, true)
+            }
             Expr::Select(mask, yes, no) if !is_carried(mask) => return self.either(mask, yes, no),
             _ => return None,
         };

@@ -32,7 +32,9 @@ impl Lanes<'_, '_, '_> {
     pub fn addends(&mut self, id: Id) -> Vec<Value> {
         let (lane, unit) = (self.graph[id], self.graph.unit);
         let (total, bits) = (lane.ty.bits(), lane.floor.max(lane.narrowest()));
-        if let Some(sums) = self.distances(id) {
+        if lane.expr.is_uniform() {
+            return self.all(id, total);
+        } else if let Some(sums) = self.distances(id) {
             return sums;
         }
         let mut addends = match self.products(id) {
@@ -50,7 +52,11 @@ impl Lanes<'_, '_, '_> {
             self.gather(&mut addends);
             if unit.has_even_products && (addends.bits, addends.ext) == (8, Zero) {
                 let zero = self.constant(I8, 0);
-                return addends.parts.iter().map(|&part| self.sum_distances(part, zero, total)).collect();
+                return addends
+                    .parts
+                    .iter()
+                    .map(|&part| self.sum_distances(part, zero, total))
+                    .collect();
             }
             self.pair(&mut addends);
         }
@@ -72,7 +78,8 @@ impl Lanes<'_, '_, '_> {
 
     /// Adds as many vectors together as the lanes have room for.
     fn gather(&mut self, addends: &mut Addends) {
-        let has_room = |&count: &usize| holds(addends.ext, addends.bits, times(addends.range, count));
+        let has_room =
+            |&count: &usize| holds(addends.ext, addends.bits, times(addends.range, count));
         let count = (1..=addends.parts.len()).take_while(has_room).last().unwrap_or(1);
         let sums = addends.parts.chunks(count).map(|parts| {
             parts[1..].iter().fold(parts[0], |sum, &part| self.accumulate(sum, part, false))
@@ -93,7 +100,8 @@ impl Lanes<'_, '_, '_> {
             addends.parts = halves.map(|(part, half)| self.widen(ext, part, half)).collect();
         } else {
             let op = if ext == Sign { Opcode::SaddPairs } else { Opcode::UaddPairs };
-            addends.parts = parts.into_iter().map(|part| self.unary(op, int(2 * bits), part)).collect();
+            addends.parts =
+                parts.into_iter().map(|part| self.unary(op, int(2 * bits), part)).collect();
             addends.range = times(range, 2);
         }
         addends.bits *= 2;
@@ -131,7 +139,8 @@ impl Lanes<'_, '_, '_> {
             _ => (graph[id], None),
         };
         let Expr::Binary(Opcode::Imul, x, y) = product.expr else { return None };
-        let fit = |ext, bits| [x, y].iter().all(|&it| graph[it].fit(ext).max(graph[it].floor) <= bits);
+        let fit =
+            |ext, bits| [x, y].iter().all(|&it| graph[it].fit(ext).max(graph[it].floor) <= bits);
         let is_short = product.ty.bits() >= 16 && total >= 32 && fit(Sign, 16);
         let ((a, b), (c, d)) = (graph[x].fact.range(Sign), graph[y].fact.range(Sign));
         let corners = is_short.then(|| [a * c, a * d, b * c, b * d])?;
@@ -162,7 +171,11 @@ impl Lanes<'_, '_, '_> {
         let [low, high] = [0, 1].map(|half| {
             let (x, y) = (self.widen(ext, x, half), self.widen(ext, y, half));
             let products = self.binary(Opcode::Imul, I16, x, y);
-            self.unary(if ext == Sign { Opcode::SaddPairs } else { Opcode::UaddPairs }, I32, products)
+            self.unary(
+                if ext == Sign { Opcode::SaddPairs } else { Opcode::UaddPairs },
+                I32,
+                products,
+            )
         });
         self.binary(Opcode::IaddPairwise, I32, low, high)
     }

@@ -43,6 +43,8 @@ pub struct Case {
     pub functions: Vec<Function>,
     pub hints: Vec<Hint>,
     pub nans: Nans,
+    /// Whether it is made for the vectorizer, and so should mostly get settings that let that run.
+    pub has_arrays: bool,
     /// Only calls whose behaviour is defined, and that keep every promise.
     pub trials: Vec<Trial>,
 }

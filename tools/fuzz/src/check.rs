@@ -161,6 +161,17 @@ fn compile_ours(
                 None => tally.inlined += 1,
             }
         }
+        if report.counters().contains_key("fold_vector_loop") {
+            *tally.vectorized.entry(settings.arch.name()).or_default() += 1;
+        }
+        for remark in report.remarks().iter().filter(|_| case.has_arrays) {
+            if let Some(why) = remark.text.strip_prefix("the loop stays scalar: ") {
+                tally.note(&format!(
+                    "loop not vectorized, as {}",
+                    why.split(';').next().unwrap_or(why)
+                ));
+            }
+        }
         tally.count_folds(report.counters());
         (report.inlined().unwrap_or(func).clone(), code)
     };

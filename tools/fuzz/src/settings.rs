@@ -51,7 +51,7 @@ fn features(arch: Arch) -> &'static [&'static str] {
             "has_avx512bitalg",
             "has_avx512vnni",
         ],
-        Arch::Aarch64 => &["has_lse", "has_fp16"],
+        Arch::Aarch64 => &["has_lse", "has_fp16", "has_dotprod"],
     }
 }
 
@@ -77,6 +77,10 @@ impl Settings {
         ];
         let chosen = SHARED.iter().filter(|(_, one_in)| rng.u32(..one_in) == 0);
         shared.extend(chosen.map(|(setting, _)| setting.to_string()));
+        if case.has_arrays && rng.u32(..16) != 0 {
+            shared[0] = "opt_level=speed".into();
+            shared.retain(|setting| setting != "enable_licm=false");
+        }
         if case.calls(Routine::Throw) {
             shared.retain(|setting| setting != "unwind_info=false");
         }
@@ -94,8 +98,8 @@ impl Settings {
         let all = features(arch);
         let mut features = &all[..[0, rng.usize(..=all.len()), all.len()][rng.usize(..3)]];
         let inlines = case.functions.len() > 1 && campaign.compilers.is_none() && rng.bool();
-        // The report then says what became of each call.
-        let explain = explain || inlines;
+        // The report then says what became of each call and of each loop.
+        let explain = explain || inlines || case.has_arrays;
         loop {
             let changes = shared.iter().map(String::as_str).chain(features.iter().copied());
             let isa = arch.isa(&Vec::from_iter(changes))?;

@@ -22,6 +22,8 @@ pub struct Tally {
     pub disputes: usize,
     /// The calls that were inlined, counted once for each target.
     pub inlined: usize,
+    /// For each target, the functions that are known to have a vector loop.
+    pub vectorized: BTreeMap<&'static str, usize>,
     /// How often something was skipped or had only one oracle, by cause.
     pub notes: BTreeMap<String, usize>,
     /// How many functions hold each feature.
@@ -60,6 +62,9 @@ impl Tally {
         self.traps += other.traps;
         self.disputes += other.disputes;
         self.inlined += other.inlined;
+        for (target, count) in other.vectorized {
+            *self.vectorized.entry(target).or_default() += count;
+        }
         self.count_folds(other.folds);
         for (feature, count) in other.features {
             *self.features.entry(feature).or_default() += count;
@@ -75,6 +80,9 @@ impl fmt::Display for Tally {
         let Self { functions, mismatches, fallbacks, returns, traps, disputes, .. } = self;
         for (remark, count) in &self.notes {
             writeln!(f, "{count:8}  {remark}")?;
+        }
+        for (target, count) in &self.vectorized {
+            writeln!(f, "{count} functions vectorized on {target}")?;
         }
         writeln!(f, "{} calls inlined", self.inlined)?;
         write!(f, "{returns} returns and {traps} traps compared, ")?;

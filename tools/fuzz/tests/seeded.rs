@@ -25,6 +25,7 @@ fn generated_functions_agree_with_the_oracles() {
     let runs = tally.functions * Arch::ALL.len();
     assert!(tally.returns > 4 * runs && tally.traps > runs / 2);
     assert!(tally.inlined > runs / 50);
+    assert!(Arch::ALL.iter().all(|arch| tally.vectorized[arch.name()] > tally.functions / 14));
     assert!(tally.disputes < tally.returns / 100);
     for &(feature, text) in Feature::ALL {
         assert!(

@@ -23,7 +23,9 @@ impl Encoder<'_> {
         self.is_double &= !matches!(op, Pbroadcastb | Pbroadcastw | Pbroadcastd | Pbroadcastq);
         match (op, b) {
             // It names its result where its stand-in names the source.
-            (Simd::Extracti128, Operand::Reg(src)) => self.listed(op, src, a, Operand::Reg(dst), imm),
+            (Simd::Extracti128, Operand::Reg(src)) => {
+                self.listed(op, src, a, Operand::Reg(dst), imm)
+            }
             _ => self.listed(op, dst, a, b, imm),
         }
         self.is_double = is_double;

@@ -7,9 +7,11 @@
 //! - Each pointer is aimed, so that its first access lands in the data however huge the index is.
 //! - The function gets [promises](crate::promise) that held in every call.
 
+mod arrays;
 mod bounds;
 mod calls;
 mod control;
+mod elements;
 mod endless;
 mod exits;
 mod expression;
@@ -59,6 +61,8 @@ const CONVENTIONS: &[CallConv] = &[
 ];
 
 const TRIALS: usize = 8;
+/// One function in so many has a loop over arrays.
+const ARRAY_ODDS: u32 = 5;
 const MAX_PARAMS: usize = 18;
 
 /// The first argument of every function. Most accesses land just around it, so that they alias.
@@ -66,6 +70,14 @@ const HOME: u64 = DATA_ADDRESS + DATA_UNIT as u64 / 2;
 
 /// The value of a pointer that is not yet aimed. No index brings it back to the data by chance.
 const UNAIMED: u64 = 0x5a5a_0000_0000_0000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Main,
+    /// A main function that has a loop over arrays.
+    Arrays,
+    Callee,
+}
 
 /// How the argument for a parameter is chosen.
 enum Input {
@@ -122,15 +134,18 @@ struct Draft {
 }
 
 pub fn case(rng: &mut Rng, name: &str, tally: &mut Tally) -> Result<Case> {
+    let has_arrays = rng.u32(..ARRAY_ODDS) == 0;
     let nans = if rng.u32(..8) == 0 { Nans::Canonical } else { Nans::Open };
-    let callee =
-        (rng.u32(..4) == 0).then(|| draft(rng, &format!("{name}_callee"), None, false, nans).func);
-    let mut draft = draft(rng, name, callee.as_ref(), true, nans);
+    let callee = (rng.u32(..4) == 0)
+        .then(|| draft(rng, &format!("{name}_callee"), None, Role::Callee, nans).func);
+    let role = if has_arrays { Role::Arrays } else { Role::Main };
+    let mut draft = draft(rng, name, callee.as_ref(), role, nans);
     let main = std::mem::replace(&mut draft.func, Function::new());
     let mut case = Case {
         functions: [main].into_iter().chain(callee).collect(),
         hints: Vec::new(),
         nans,
+        has_arrays,
         trials: Vec::new(),
     };
     for func in &case.functions {
@@ -156,7 +171,8 @@ pub fn case(rng: &mut Rng, name: &str, tally: &mut Tally) -> Result<Case> {
     Ok(case)
 }
 
-fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool, nans: Nans) -> Draft {
+fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, role: Role, nans: Nans) -> Draft {
+    let is_main = role != Role::Callee;
     let tail_callee = callee.filter(|callee| callee.signature.call_conv == CallConv::Tail);
     let mut signature = Signature::new(match tail_callee {
         Some(_) => CallConv::Tail,
@@ -218,7 +234,15 @@ fn draft(rng: &mut Rng, name: &str, callee: Option<&Function>, is_main: bool, na
     if !is_main && g.b.func.signature.call_conv.supports_exceptions() && g.rng.bool() {
         g.maybe_throw();
     }
-    let statements = if is_main { g.pick(&[1, 1, 2, 2, 3, 3, 4, 6]) } else { 1 };
+    if role == Role::Arrays {
+        (0..g.pick(&[0, 0, 0, 1])).for_each(|_| g.statement());
+        (0..g.pick(&[1, 1, 1, 2])).for_each(|_| g.array_loop());
+    }
+    let statements = g.pick(match role {
+        Role::Main => &[1, 1, 2, 2, 3, 3, 4, 6],
+        Role::Arrays => &[0, 0, 1],
+        Role::Callee => &[1],
+    });
     (0..statements).for_each(|_| g.statement());
     g.leave();
     g.finish_shared_return();

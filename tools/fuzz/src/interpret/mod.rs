@@ -26,7 +26,7 @@ use nans::is_nan;
 pub use nans::{Nans, infinity, is_arithmetic, is_computed_nan};
 
 /// How many instructions one call may run, beyond running each of the main function's twice.
-const FUEL: u32 = 4000;
+const FUEL: u32 = 8000;
 
 /// This far from the data buffer, the harness maps nothing else.
 const UNMAPPED_REACH: u64 = 48 << 30;
