@@ -37,6 +37,8 @@ pub struct Unit {
     pub name: String,
     pub funcs: Vec<Function>,
     pub isa: OwnedTargetIsa,
+    /// What LLVM's passes took.
+    pub llvm_time: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -68,19 +70,28 @@ impl Bench {
 
     fn print_ratios(&self, title: &str, units: &[Unit]) -> Result<()> {
         let names = self.modes.iter().map(|mode| format!("{:>12}{:>10}", "stock µs", mode.name));
-        println!("{title:<40}{}", String::from_iter(names));
-        let mut products = vec![1.0; self.modes.len()];
+        let llvm = if units[0].llvm_time.is_some() { "      LLVM" } else { "" };
+        println!("{title:<40}{}{llvm}", String::from_iter(names));
+        let (mut products, mut of_llvm) = (vec![1.0; self.modes.len()], None);
         for unit in units {
             print!("  {:<38}", unit.name);
+            let mut stock = None;
             for (mode, product) in self.modes.iter().zip(&mut products) {
                 let figures = self.compare(unit, mode).context(unit.name.clone())?;
+                stock.get_or_insert(figures.stock.value);
                 print!("{:>12.0}{:>10.3}", figures.stock.value, figures.ours.ratio);
                 *product *= figures.ours.ratio;
             }
+            if let Some((time, stock)) = unit.llvm_time.zip(stock) {
+                print!("{:>10.1}", microseconds(time) / stock);
+                *of_llvm.get_or_insert(1.0) *= microseconds(time) / stock;
+            }
             println!();
         }
-        let mean = |product: &f64| format!("{:>22.3}", product.powf(1.0 / units.len() as f64));
-        println!("  {:<38}{}\n", "geometric mean", String::from_iter(products.iter().map(mean)));
+        let mean = |product: f64| product.powf(1.0 / units.len() as f64);
+        let means = products.into_iter().map(|it| format!("{:>22.3}", mean(it)));
+        let means = means.chain(of_llvm.map(|it| format!("{:>10.1}", mean(it))));
+        println!("  {:<38}{}\n", "geometric mean", String::from_iter(means));
         Ok(())
     }
 

@@ -1,19 +1,18 @@
-//! Measures extfold and LLVM as ratios to stock Cranelift, on the kernels in `benches/kernels`,
-//! `benches/held-out` and `benches/runtimes`, and compile time on five Wasm programs too.
-//! `docs/testing.md` describes the arguments.
+//! Measures extfold and LLVM as ratios to stock Cranelift, on the kernels in the folders of
+//! `benches`, and compile time on five Wasm programs too. `docs/testing.md` describes the arguments.
 
 mod chart;
 mod compile;
 mod large;
 mod llvm;
 mod measure;
+mod sets;
 mod table;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use cranelift_codegen::CompiledCode;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
@@ -23,10 +22,9 @@ use extfold_harness::{Arch, configure};
 use compile::{Bench, MODES, Report, Unit};
 use llvm::Clang;
 use measure::Figures;
+use sets::{SETS, Set};
 use table::{Group, Row, Table};
 
-/// Each set of kernels has a folder and a mean of its own.
-const FOLDERS: [&str; 3] = ["kernels", "held-out", "runtimes"];
 /// What `integrations/wasmtime/run dump` writes as CLIF.
 const PROGRAMS: [&str; 5] = ["bzip2", "lua", "lz4", "sqlite", "zstd"];
 
@@ -38,7 +36,7 @@ struct Subject {
     helpers: Vec<Function>,
     isa: OwnedTargetIsa,
     options: Options,
-    llvm: Option<CompiledCode>,
+    llvm: Option<llvm::Compiled>,
 }
 
 impl Subject {
@@ -59,6 +57,7 @@ impl Subject {
             name: self.name.clone(),
             funcs: self.functions().cloned().collect(),
             isa: self.isa.clone(),
+            llvm_time: self.llvm.as_ref().map(|it| it.time),
         }
     }
 }
@@ -137,14 +136,13 @@ fn main() -> Result<()> {
     let clang = Clang::find();
     let conditions = conditions(clang.as_ref(), spectre);
     println!("{conditions}\n");
-    // Starting clang's process would swamp its compile time, so that part leaves LLVM out.
-    let clang = clang.filter(|_| parts.iter().any(|part| part.name != "compile"));
+    let clang = clang.filter(|_| matches!(bench.report, Report::Ratios));
 
     let mut charted = Vec::new();
     for arch in arches {
         let mut sets = Vec::new();
-        for folder in FOLDERS {
-            sets.push((folder, kernels(folder, arch, &flags, &options)?));
+        for set in &SETS {
+            sets.push((set, kernels(set, arch, &flags, &options)?));
         }
         let isa = sets[0].1.first().context("there are no kernels")?.isa.clone();
         let name = format!("large_{}", large::INSTRUCTIONS);
@@ -156,11 +154,11 @@ fn main() -> Result<()> {
             options: options.clone(),
             llvm: None,
         });
-        for (folder, kernels) in &mut sets {
-            kernels.retain(|kernel| named(folder) || named(&kernel.name));
+        for (set, kernels) in &mut sets {
+            kernels.retain(|kernel| named(set.name) || named(&kernel.name));
             for kernel in kernels {
-                let code = clang.as_ref().map(|clang| clang.compile(kernel.functions(), arch));
-                kernel.llvm = code.transpose().context(kernel.name.clone())?;
+                let compile = |clang: &Clang| clang.compile(kernel.functions(), arch, set.has_vectors);
+                kernel.llvm = clang.as_ref().map(compile).transpose().context(kernel.name.clone())?;
             }
         }
         sets.retain(|(_, kernels)| !kernels.is_empty());
@@ -170,9 +168,10 @@ fn main() -> Result<()> {
         ensure!(is_any, "nothing is named {words:?}");
 
         for part in &parts {
+            let sets = sets.iter().filter(|(set, _)| part.runs() || !set.is_variant());
             let Some(measure) = part.measure else {
-                let mut sets = Vec::from_iter(sets.iter().map(|(name, kernels)| {
-                    (*name, Vec::from_iter(kernels.iter().map(Subject::unit)))
+                let mut sets = Vec::from_iter(sets.map(|(set, kernels)| {
+                    (set.name, Vec::from_iter(kernels.iter().map(Subject::unit)))
                 }));
                 sets.push(("large", Vec::from_iter(large.iter().map(Subject::unit))));
                 sets.push(("programs", dumps(&programs, arch)?));
@@ -187,10 +186,10 @@ fn main() -> Result<()> {
             }
             println!("{}", table::heading(&format!("{arch}: {}", part.unit)));
             let mut groups = Vec::new();
-            for (name, kernels) in &sets {
+            for (set, kernels) in sets {
                 let rows =
                     kernels.iter().map(|kernel| kernel.row(measure)).collect::<Result<_>>()?;
-                let group = Group { name, rows };
+                let group = Group { name: set.name, rows };
                 println!("{}\n", group.summary());
                 groups.push(group);
             }
@@ -214,7 +213,7 @@ fn main() -> Result<()> {
 /// What a reader of the figures must know about this run.
 fn conditions(clang: Option<&Clang>, spectre: Option<bool>) -> String {
     let llvm = match clang {
-        Some(clang) => format!("LLVM {} at -O2, without vectorizing or unrolling.", clang.version),
+        Some(clang) => format!("LLVM {}: -O3 on arrays, else -O2 without vectors or unrolling.", clang.version),
         None => format!("LLVM is not measured: no clang {} or later is on PATH.", llvm::OLDEST),
     };
     let spectre = match spectre {
@@ -237,21 +236,20 @@ fn select<T>(
     if named.is_empty() { others } else { named }
 }
 
-/// The kernels in `benches/FOLDER`.
-fn kernels(folder: &str, arch: Arch, flags: &[&str], options: &Options) -> Result<Vec<Subject>> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches").join(folder);
+fn kernels(set: &Set, arch: Arch, flags: &[&str], options: &Options) -> Result<Vec<Subject>> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches").join(set.folder);
     let mut paths =
         fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "clif"));
     paths.sort();
     paths
         .iter()
-        .map(|path| kernel(path, arch, flags, options).context(path.display().to_string()))
+        .map(|path| kernel(set, path, arch, flags, options).context(path.display().to_string()))
         .collect()
 }
 
-fn kernel(path: &Path, arch: Arch, flags: &[&str], options: &Options) -> Result<Subject> {
-    let Unit { name, mut funcs, isa } = read(path, arch)?;
+fn kernel(set: &Set, path: &Path, arch: Arch, flags: &[&str], options: &Options) -> Result<Subject> {
+    let Unit { name, mut funcs, isa, .. } = read(path, &set.adapt(&fs::read_to_string(path)?), arch)?;
     let (func, isa) = (funcs.pop().context("no function")?, configure(&*isa, flags)?);
     Ok(Subject { name, func, helpers: funcs, isa, options: options.clone(), llvm: None })
 }
@@ -274,19 +272,22 @@ fn dumps(programs: &[&str], arch: Arch) -> Result<Vec<Unit>> {
             folder.display(),
         );
     }
-    let unit = |name: &str| Ok(Unit { name: name.to_owned(), ..read(&path(name), arch)? });
+    let unit = |name: &str| {
+        let unit = read(&path(name), &fs::read_to_string(path(name))?, arch)?;
+        Ok(Unit { name: name.to_owned(), ..unit })
+    };
     found.into_iter().map(unit).collect()
 }
 
-fn read(path: &Path, arch: Arch) -> Result<Unit> {
-    let text = fs::read_to_string(path)?;
-    let file = parse_test(&text, ParseOptions { unwind_info: true, ..ParseOptions::default() })?;
+fn read(path: &Path, text: &str, arch: Arch) -> Result<Unit> {
+    let file = parse_test(text, ParseOptions { unwind_info: true, ..ParseOptions::default() })?;
     let isas = if let IsaSpec::Some(isas) = &file.isa_spec { &isas[..] } else { &[] };
     let isa =
         isas.iter().find(|isa| Arch::of(isa.triple()) == Some(arch)).context("no target line")?;
     Ok(Unit {
         name: path.file_stem().unwrap_or_default().display().to_string(),
         isa: isa.clone(),
+        llvm_time: None,
         funcs: file.functions.into_iter().map(|(func, _)| func).collect(),
     })
 }

@@ -103,7 +103,7 @@ fn compile_all(subject: &Subject) -> Result<Vec<Side>> {
     let ours = Backend::new(options.clone()).compile_functions(&batch, &**isa);
     let ours = subject.functions().zip(ours.map_err(|(_, error)| error)?);
     let ours = ours.map(|(func, it)| (it.report.inlined().unwrap_or(func).clone(), it.code));
-    let llvm = llvm.clone().map(|code| vec![(func.clone(), code)]);
+    let llvm = llvm.as_ref().map(|it| vec![(func.clone(), it.code.clone())]);
     Ok([stock, ours.collect()].into_iter().chain(llvm).collect())
 }
 

@@ -69,6 +69,8 @@ passes! {
         /// Removes constant branches, parameters that have one value, and needless loads and stores,
         /// and moves invariants out of loops.
         Simplify = "simplify" => opt::simplify(ed),
+        /// Writes out every trip of a loop that has at most eight.
+        Unroll = "unroll" => opt::unroll(ed),
         /// Makes two loops of a small one that branches on an invariant.
         Unswitch = "unswitch" => opt::unswitch(ed),
         /// Runs the first trip of a small loop apart, to keep memory at fixed addresses in registers.

@@ -5,6 +5,7 @@ mod translate;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -18,15 +19,21 @@ use extfold_harness::Arch;
 /// The first version whose pointers are opaque by default.
 pub const OLDEST: u32 = 15;
 
-/// Cranelift neither vectorizes, unrolls nor fuses float operations, so LLVM may not either.
-const SCALAR_O2: [&str; 5] =
-    ["-O2", "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-ffp-contract=off"];
+const SCALAR_O2: &[&str] = &["-O2", "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops"];
+/// CLIF does not allow float operations to be fused, so LLVM may not either.
+const UNFUSED: &str = "-ffp-contract=off";
 
 /// Puts the function first, and its constants and jump tables after it, as Cranelift does.
 const LINKER_SCRIPT: &str = "ENTRY(kernel) SECTIONS { .text 0x10000 : { *(.text.kernel) *(.text .text.*) *(.rodata .rodata.*) } }";
 
 /// The linked code is position-independent, but AArch64's `adrp` lets it move only by whole pages.
 const LOG2_PAGE: u8 = 12;
+
+pub struct Compiled {
+    pub code: CompiledCode,
+    /// In the optimizer and the code generator, without starting, parsing and linking.
+    pub time: Duration,
+}
 
 pub struct Clang {
     pub version: u32,
@@ -57,7 +64,8 @@ impl Clang {
         &self,
         functions: impl Iterator<Item = &'a Function>,
         arch: Arch,
-    ) -> Result<CompiledCode> {
+        has_vectors: bool,
+    ) -> Result<Compiled> {
         let folder = tempfile::tempdir()?;
         let [source, script, linked] =
             ["kernel.ll", "kernel.ld", "kernel"].map(|name| folder.path().join(name));
@@ -70,7 +78,8 @@ impl Clang {
         };
         let output = Command::new(&self.path)
             .args([&format!("--target={arch}-linux-gnu"), cpu])
-            .args(SCALAR_O2)
+            .args(if has_vectors { &["-O3"] } else { SCALAR_O2 })
+            .args([UNFUSED, "-ftime-report"])
             .args(["-w", "-fPIE", "-ffunction-sections", "-nostdlib", "-static", "-T"])
             .args([&script, &source])
             .arg("-o")
@@ -81,8 +90,19 @@ impl Clang {
 
         let linked = fs::read(linked)?;
         let elf = object::File::parse(&*linked)?;
-        Ok(wrap(elf.section_by_name(".text").context("clang wrote no code")?.data()?))
+        let code = wrap(elf.section_by_name(".text").context("clang wrote no code")?.data()?);
+        Ok(Compiled { code, time: time_in_passes(&errors).context("clang reported no time")? })
     }
+}
+
+/// The sum of the tables of passes in what `-ftime-report` prints.
+fn time_in_passes(report: &str) -> Option<Duration> {
+    let tables = report.split("Pass execution timing report").skip(1);
+    let seconds = tables.map(|table| {
+        let (_, total) = table.split_once("Total Execution Time: ")?;
+        total.split_once(' ')?.0.parse::<f64>().ok()
+    });
+    seconds.sum::<Option<f64>>().filter(|&it| it > 0.0).map(Duration::from_secs_f64)
 }
 
 fn wrap(bytes: &[u8]) -> CompiledCode {

@@ -67,7 +67,7 @@ macro_rules! define {
             Arrival,
             /// Not every version of CLIF has it.
             InterruptPoll,
-            // Only the vectorizer makes the next ten. `spelling` says in CLIF what each computes.
+            // Only the vectorizer makes the rest of these. `spelling` says in CLIF what each computes.
             /// The sums of neighbouring lanes, each extended to twice its width.
             SaddPairs,
             UaddPairs,
@@ -80,6 +80,10 @@ macro_rules! define {
             UmulHalves,
             /// The low half of each lane of two vectors.
             Truncate,
+            /// Half of the lanes as doubles, and the lanes of two vectors as singles.
+            PromoteLow,
+            PromoteHigh,
+            Demote,
             /// Between vectors of 128 bits and of 256.
             Concat,
             LowHalf,
@@ -91,7 +95,8 @@ macro_rules! define {
             pub const ALL: &[Self] = &[
                 Self::Nop, Self::Arrival, Self::InterruptPoll, Self::SaddPairs, Self::UaddPairs,
                 Self::DotPairs, Self::SumDistances, Self::SmulHalves, Self::UmulHalves,
-                Self::Truncate, Self::Concat, Self::LowHalf, Self::HighHalf, $($(Self::$name,)*)*
+                Self::Truncate, Self::PromoteLow, Self::PromoteHigh, Self::Demote, Self::Concat,
+                Self::LowHalf, Self::HighHalf, $($(Self::$name,)*)*
             ];
 
             const fn listed_properties(self) -> u16 {

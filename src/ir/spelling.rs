@@ -44,6 +44,26 @@ pub(super) fn of_operation(op: Opcode, ty: Type, from: Type) -> Option<String> {
                  bitcast.{ty} little $c"
             )
         }
+        // CLIF converts floats two at a time.
+        PromoteLow | PromoteHigh if ty.is_double() => {
+            let first = if op == PromoteHigh { 2 } else { 0 };
+            format!(
+                "bitcast.i64x4 little $x; extractlane $a, {first}; scalar_to_vector.i64x2 $b; \
+                 bitcast.f32x4 little $c; fvpromote_low $d; bitcast.i128 little $e; \
+                 extractlane $a, {}; scalar_to_vector.i64x2 $g; bitcast.f32x4 little $h; \
+                 fvpromote_low $i; bitcast.i128 little $j; splat.i128x2 $f; insertlane $l, $k, 1; \
+                 bitcast.{ty} little $m",
+                first + 1
+            )
+        }
+        PromoteLow | PromoteHigh => format!(
+            "bitcast.i64x2 little $x; extractlane $a, {}; scalar_to_vector.i64x2 $b; \
+             bitcast.f32x4 little $c; fvpromote_low $d",
+            u8::from(op == PromoteHigh)
+        ),
+        Demote => "fvdemote $x; fvdemote $y; bitcast.i64x2 little $a; bitcast.i64x2 little $b; \
+                   extractlane $d, 0; insertlane $c, $e, 1; bitcast.f32x4 little $f"
+            .to_owned(),
         Concat => format!(
             "bitcast.{I128} little $x; bitcast.{I128} little $y; splat.{I128}x2 $a; \
              insertlane $c, $b, 1; bitcast.{ty} little $d"

@@ -100,7 +100,7 @@ impl Function {
             Node::Binary { op: Iconcat | Snarrow | Unarrow | Uunarrow | X86Pmaddubsw, x, y } => {
                 of(x) == of(y)
             }
-            Node::Binary { op: DotPairs | SumDistances | Truncate, x, y } => {
+            Node::Binary { op: DotPairs | SumDistances | Truncate | Demote, x, y } => {
                 of(x) == of(y) && of(x).bits() == ty.bits()
             }
             Node::Binary { op: Concat, x, y } => of(x) == of(y) && of(x).filling(32) == ty,

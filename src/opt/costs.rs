@@ -34,6 +34,8 @@ pub(crate) struct VectorUnit {
     pub computes_on_bytes: bool,
     /// It can add four products of bytes to a lane of 32 bits.
     pub dots_bytes: bool,
+    /// `Swizzle` is one instruction. In 256 bits, each half looks up its own bytes.
+    pub permutes_bytes: bool,
     pub fuses_products: bool,
 }
 

@@ -38,7 +38,7 @@ pub(crate) use loops::{finish, hoist, reduce};
 pub(crate) use nans::canonicalize_nan;
 pub(crate) use numbering::Numbering;
 pub(crate) use params::{move_across_params, widen};
-pub(crate) use paths::{peel, thread, unswitch};
+pub(crate) use paths::{peel, thread, unroll, unswitch};
 pub(crate) use place::place;
 pub(crate) use schedule::schedule;
 pub(crate) use simplify::{expire_hints, simplify};

@@ -128,7 +128,11 @@ impl Problem {
                 let start = this.mentions.len();
                 inst.op.operands(&mut this);
                 let clobbers = match &inst.op {
-                    Op::Call(call) => this.intern(call.clobbers | halved),
+                    Op::Call(call) => {
+                        let mut clobbers = call.clobbers | halved;
+                        call.results.iter().for_each(|&(_, preg)| clobbers.remove(preg));
+                        this.intern(clobbers)
+                    }
                     _ => 0,
                 };
                 calls += u32::from(clobbers != 0);

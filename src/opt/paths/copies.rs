@@ -189,6 +189,13 @@ impl Copies {
     }
 }
 
+/// The copy of an edge of a loop, given those of its blocks.
+pub(super) fn copy_of(func: &Function, edge: Edge, blocks: &FxHashMap<Block, Block>) -> Edge {
+    let from = func.source(edge);
+    let position = func.edges(from).iter().position(|&it| it == edge);
+    func.edges(blocks[&from])[position.expect("it leaves its source")]
+}
+
 fn mapped(func: &Function, map: &FxHashMap<Value, Value>, value: Value) -> Value {
     let value = func.resolve(value);
     map.get(&value).copied().unwrap_or(value)

@@ -3,9 +3,11 @@
 mod copies;
 mod peel;
 mod thread;
+mod unroll;
 mod unswitch;
 
 pub(super) use copies::{MAX_LOOPS, may_copy};
 pub(crate) use peel::peel;
 pub(crate) use thread::thread;
+pub(crate) use unroll::unroll;
 pub(crate) use unswitch::unswitch;

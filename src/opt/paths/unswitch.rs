@@ -25,10 +25,7 @@ pub(crate) fn unswitch(ed: &mut Editor) {
         ed.fired("fold_invariant_branch", branch);
         let blocks = copies.copy_loop(ed, lp, &mut <_>::default());
         let (func, header) = (&mut *ed.func, blocks[&lp.header]);
-        let latch = simple.back;
-        let position = func.edges(func.source(latch)).iter().position(|&edge| edge == latch);
-        let back = func.edges(blocks[&func.source(latch)])[position.expect("it leaves its source")];
-        func.redirect(back, header);
+        func.redirect(copies::copy_of(func, simple.back, &blocks), header);
         func.set_terminator(fork, func.node(branch), func.origin(branch));
         let second = func.copy_edge(fork, func.edges(fork)[0]);
         func.redirect(second, header);

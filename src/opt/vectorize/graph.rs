@@ -33,7 +33,7 @@ pub(super) enum Expr {
     Truncate(Id),
     /// The nearest number that the type holds, read as the extension says, to a signed one.
     Saturate(Extension, Id),
-    /// A bitcast, or a conversion between a float and 32 bits.
+    /// A bitcast, or a conversion between two floats or between a float and 32 bits.
     Convert(Opcode, Id),
     Unary(Opcode, Id),
     Binary(Opcode, Id, Id),

@@ -1,6 +1,7 @@
 //! Adds expressions to a graph in the forms that vectors have instructions for.
 
 use super::graph::{Count, Expr, Graph, Id};
+use super::lanes::int;
 use crate::analysis::facts::Fact;
 use crate::ir::Extension::{self, Sign, Zero};
 use crate::ir::types::I64;
@@ -84,6 +85,15 @@ impl Graph {
             _ => return self.add(ty, Expr::Binary(op, x, y)),
         };
         self.add(ty, Expr::Bit(mask))
+    }
+
+    /// The upper half of a product of 32 bits or fewer.
+    pub fn high_product(&mut self, ext: Extension, factors: [Id; 2]) -> Id {
+        let ty = self[factors[0]].ty;
+        let [x, y] = factors.map(|it| self.resize(ext, int(2 * ty.bits()), it));
+        let product = self.binary(Opcode::Imul, x, y);
+        let high = self.shift(Opcode::Ushr, product, Count::Constant(ty.bits()));
+        self.resize(Extension::None, ty, high)
     }
 
     pub fn shift(&mut self, op: Opcode, x: Id, count: Count) -> Id {

@@ -10,7 +10,7 @@ use super::graph::{Count, Expr, Graph, Id, in_order};
 use super::limits::FirstTrip;
 use super::pace::{Pace, SHORT_BYTES};
 use crate::ir::Extension::{self, Sign, Zero};
-use crate::ir::types::{I32, I64, INVALID};
+use crate::ir::types::{F32, F32X4, F64X2, I8, I32, I64, INVALID};
 use crate::ir::{Access, Endianness, Inst, IntCC, Node, Opcode, Type, Value};
 use crate::opt::Editor;
 
@@ -211,6 +211,18 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
             }
             Expr::Extend(_, x) | Expr::Truncate(x) => get(self, x),
             Expr::Saturate(ext, x) => self.saturate(ext, x, bits, part),
+            Expr::Convert(Opcode::Fpromote, x) => {
+                let narrow = self.get(x, 32, part / 2);
+                self.unary(
+                    [Opcode::PromoteLow, Opcode::PromoteHigh][part as usize % 2],
+                    lane,
+                    narrow,
+                )
+            }
+            Expr::Convert(Opcode::Fdemote, x) => {
+                let [low, high] = [0, 1].map(|half| self.get(x, 64, 2 * part + half));
+                self.demote(low, high)
+            }
             Expr::Convert(op, x) => {
                 let x = match graph[x].ty.bits() {
                     narrow if narrow < bits => {
@@ -220,6 +232,17 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
                     _ => get(self, x),
                 };
                 self.unary(op, lane, x)
+            }
+            Expr::Unary(Opcode::Popcnt, x) => {
+                let x = get(self, x);
+                let bytes = self.cast(I8, x);
+                let counts = self.unary(Opcode::Popcnt, I8, bytes);
+                let widths = [16, 32, 64].into_iter().filter(|&it| it <= bits);
+                widths.fold(counts, |sums, it| self.unary(Opcode::UaddPairs, int(it), sums))
+            }
+            Expr::Unary(Opcode::Bswap, x) => {
+                let x = get(self, x);
+                self.swap_bytes(lane, x)
             }
             Expr::Unary(op, x) => {
                 let x = get(self, x);
@@ -315,6 +338,28 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
             self.widen(ext, narrow, part % 2)
         });
         Some(self.binary(Opcode::Imul, int(bits), x, y))
+    }
+
+    fn swap_bytes(&mut self, lane: Type, x: Value) -> Value {
+        let indices = std::array::from_fn(|index| index as u8 ^ (lane.bytes() as u8 - 1));
+        let node = Node::Vconst { constant: self.ed.pool(u128::from_le_bytes(indices)) };
+        let (indices, x) = (self.ed.func.insert(self.before, self.vector(I8), node), self.cast(I8, x));
+        let swapped = self.binary(Opcode::Swizzle, I8, x, indices);
+        self.cast(lane, swapped)
+    }
+
+    /// `Demote` takes short vectors, so a long one is taken apart for it.
+    fn demote(&mut self, low: Value, high: Value) -> Value {
+        let at = self.at;
+        if self.pace.bytes == SHORT_BYTES {
+            return self.binary(Opcode::Demote, F32, low, high);
+        }
+        let [low, high] = [low, high].map(|x| {
+            let half = |op| self.ed.func.insert(at, F64X2, Node::Unary { op, x });
+            let [x, y] = [Opcode::LowHalf, Opcode::HighHalf].map(half);
+            self.ed.func.insert(at, F32X4, Node::Binary { op: Opcode::Demote, x, y })
+        });
+        self.binary(Opcode::Concat, F32, low, high)
     }
 
     /// All steps but the last keep the sign.

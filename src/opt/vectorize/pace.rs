@@ -90,8 +90,11 @@ fn cost(graph: &Graph, lane: &Lane) -> u32 {
             Expr::Binary(Smin | Smax | Umin | Umax, ..) | Expr::Shift(Sshr, ..) | Expr::Compare(..),
             64,
         ) => 2,
+        (Expr::Unary(Opcode::Popcnt, _), bits) => {
+            bits.ilog2() - 2 + if graph.unit.computes_on_bytes { 0 } else { 6 }
+        }
         (Expr::Binary(Fmin | Fmax, ..), _) if graph.unit.has_even_products => 6,
-        (Expr::Convert(op, _), _) if op != FcvtFromSint => 3,
+        (Expr::Convert(op, _), _) if op != FcvtFromSint && op != Opcode::Fpromote => 3,
         _ => 1,
     }
 }

@@ -99,6 +99,11 @@ impl<'a, 'b> Reader<'a, 'b> {
                 let x = self.value(x)?;
                 return Ok(self.shift(op, x, y));
             }
+            Node::Binary { op: op @ (Umulhi | Smulhi), x, y } if ty != I64 => {
+                let factors = [self.value(x)?, self.value(y)?];
+                let ext = if op == Smulhi { Extension::Sign } else { Extension::Zero };
+                self.graph.high_product(ext, factors)
+            }
             Node::Binary { op, x, y } => {
                 let is_of_ints = matches!(
                     op,
@@ -144,13 +149,14 @@ impl<'a, 'b> Reader<'a, 'b> {
         Some(match op {
             Uextend | Sextend | Ireduce => graph.resize(Extension::of(op), ty, x),
             Ineg | Iabs | Bnot if ty.is_int() => graph.unary(op, x),
-            Popcnt if ty == I8 => graph.unary(op, x),
+            Popcnt => graph.unary(op, x),
+            Bswap if graph.unit.permutes_bytes => graph.unary(op, x),
             Fneg | Fabs | Sqrt | Ceil | Floor | Trunc | Nearest => graph.unary(op, x),
             Bmask => {
                 let mask = graph.mask(x);
                 graph.resize(Extension::Sign, ty, mask)
             }
-            Bitcast => graph.add(ty, Expr::Convert(op, x)),
+            Bitcast | Fpromote | Fdemote => graph.add(ty, Expr::Convert(op, x)),
             FcvtToSintSat | FcvtToUintSat if (from, ty) == (F32, I32) => {
                 graph.add(ty, Expr::Convert(op, x))
             }

@@ -131,6 +131,7 @@ impl Target for AArch64 {
             has_signed_halves: false,
             computes_on_bytes: true,
             dots_bytes: self.has_dotprod,
+            permutes_bytes: true,
             fuses_products: true,
         }
     }

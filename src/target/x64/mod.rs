@@ -175,6 +175,7 @@ impl Target for X64 {
             has_signed_halves: self.has(Sse41),
             computes_on_bytes: false,
             dots_bytes: false,
+            permutes_bytes: self.has(Ssse3),
             fuses_products: has_all(&[Avx, Fma]),
         }
     }

@@ -18,9 +18,9 @@ fn reg(rng: &mut Rng, class: RegClass) -> Reg {
     Reg::physical(PReg::new(ENCODINGS[rng.usize(..ENCODINGS.len())], class))
 }
 
-fn op(rng: &mut Rng, class: RegClass, has_vectors: bool) -> Op<AArch64> {
+fn op(rng: &mut Rng, class: RegClass, floats: Size) -> Op<AArch64> {
     let (dst, src) = (reg(rng, class), reg(rng, class));
-    let size = if has_vectors && class == RegClass::Float { Size::S128 } else { Size::S64 };
+    let size = if class == RegClass::Float { floats } else { Size::S64 };
     let disp = rng.u32(..2) * size.bytes();
     let mem = Memory::at(Base::Frame(Area::Spills), disp as i32, size);
     match rng.u32(..12) {
@@ -43,7 +43,8 @@ fn untouched() -> Reg {
 }
 
 fn code(rng: &mut Rng) -> Code<AArch64> {
-    let (count, has_vectors, usual) = (rng.u32(1..=4), rng.bool(), rng.usize(..2));
+    let (count, usual) = (rng.u32(1..=4), rng.usize(..2));
+    let float_size = [Size::S64, Size::S128][rng.usize(..2)];
     let block = |_| {
         let succs = Vec::from_iter((0..rng.u32(1..=2)).map(|_| rng.u32(..count)));
         let exit = match succs.len() {
@@ -56,7 +57,7 @@ fn code(rng: &mut Rng) -> Code<AArch64> {
         };
         let insts = (0..rng.u32(..7)).map(|_| {
             let class = CLASSES[usual ^ usize::from(rng.u32(..8) == 0)];
-            Inst { op: op(rng, class, has_vectors), origin: None }
+            Inst { op: op(rng, class, float_size), origin: None }
         });
         Block {
             params: Default::default(),
@@ -77,7 +78,7 @@ fn code(rng: &mut Rng) -> Code<AArch64> {
         num_regs: 0,
         outgoing_bytes: 0,
         spill_bytes: 8 * WORDS as u32,
-        has_vectors,
+        float_size,
         has_labels: false,
         written: PRegSet::empty(),
         locations: Vec::new(),
@@ -119,7 +120,8 @@ fn run(code: &Code<AArch64>, mut path: Rng) -> Vec<Vec<u32>> {
         }
         let mut state = slots.to_vec();
         for class in CLASSES {
-            let width = if code.has_vectors && class == RegClass::Float { 2 } else { 1 };
+            let width =
+                if code.float_size == Size::S128 && class == RegClass::Float { 2 } else { 1 };
             for encoding in ENCODINGS {
                 state.extend(&regs[Reg::physical(PReg::new(encoding, class)).place()][..width]);
             }

@@ -98,7 +98,9 @@ fn binary_forms() {
         let sizes: &[Size] = match op {
             And | Bic | Orr | Orn | Eor | Bsl | Bit | Tbl | Sdot | Udot | Usdot => &[S8],
             Sqrdmulh => &[S16, S32],
-            Mul | Mla | Mls | Smax | Umax | Smin | Umin | Urhadd | Umaxp => &[S8, S16, S32],
+            Mul | Mla | Mls | Smax | Umax | Smin | Umin | Urhadd | Umaxp | Sabd | Uabd => {
+                &[S8, S16, S32]
+            }
             _ if text.starts_with('f') => &[S32, S64],
             _ => &LANES,
         };

@@ -187,8 +187,9 @@ impl Generator<'_> {
             0 => self.resize(trip.counter, ty, is_signed),
             1..=7 => self.int_element(trip, ty, is_signed),
             8..=15 => {
+                let high = if is_signed { Smulhi } else { Umulhi };
                 let op = self
-                    .pick(&[Iadd, Iadd, Isub, Imul, Imul, Band, Bor, Bxor, Smin, Smax, Umin, Umax]);
+                    .pick(&[Iadd, Iadd, Isub, Imul, Imul, high, Band, Bor, Bxor, Smin, Smax, Umin, Umax]);
                 let (x, y) = (self.lane_int(trip, ty, below), self.lane_operand(trip, ty, below));
                 self.binary(op, x, y)
             }
@@ -206,8 +207,8 @@ impl Generator<'_> {
                 self.binary(op, x, count)
             }
             19 => {
-                let (op, x) = (self.pick(&[Ineg, Iabs, Bnot]), self.lane_int(trip, ty, below));
-                self.unary(if ty == I8 && is_signed { Popcnt } else { op }, ty, x)
+                let (op, x) = (self.pick(&[Ineg, Iabs, Bnot, Popcnt, Bswap]), self.lane_int(trip, ty, below));
+                self.unary(if (ty, op) == (I8, Bswap) { Popcnt } else { op }, ty, x)
             }
             20 | 21 => {
                 let other = self.int_type();
@@ -267,6 +268,11 @@ impl Generator<'_> {
                     self.pick(&[Fneg, Fabs, Sqrt, Floor, Nearest]),
                     self.lane_float(trip, ty, below),
                 );
+                self.unary(op, ty, x)
+            }
+            7 => {
+                let (op, from) = if ty == F64 { (Fpromote, F32) } else { (Fdemote, F64) };
+                let x = self.lane_float(trip, from, below);
                 self.unary(op, ty, x)
             }
             6 => {
