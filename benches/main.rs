@@ -157,8 +157,10 @@ fn main() -> Result<()> {
         for (set, kernels) in &mut sets {
             kernels.retain(|kernel| named(set.name) || named(&kernel.name));
             for kernel in kernels {
-                let compile = |clang: &Clang| clang.compile(kernel.functions(), arch, set.has_vectors);
-                kernel.llvm = clang.as_ref().map(compile).transpose().context(kernel.name.clone())?;
+                let compile =
+                    |clang: &Clang| clang.compile(kernel.functions(), arch, set.has_vectors);
+                kernel.llvm =
+                    clang.as_ref().map(compile).transpose().context(kernel.name.clone())?;
             }
         }
         sets.retain(|(_, kernels)| !kernels.is_empty());
@@ -213,7 +215,9 @@ fn main() -> Result<()> {
 /// What a reader of the figures must know about this run.
 fn conditions(clang: Option<&Clang>, spectre: Option<bool>) -> String {
     let llvm = match clang {
-        Some(clang) => format!("LLVM {}: -O3 on arrays, else -O2 without vectors or unrolling.", clang.version),
+        Some(clang) => {
+            format!("LLVM {}: -O3 on arrays, else -O2 without vectors or unrolling.", clang.version)
+        }
         None => format!("LLVM is not measured: no clang {} or later is on PATH.", llvm::OLDEST),
     };
     let spectre = match spectre {
@@ -248,8 +252,15 @@ fn kernels(set: &Set, arch: Arch, flags: &[&str], options: &Options) -> Result<V
         .collect()
 }
 
-fn kernel(set: &Set, path: &Path, arch: Arch, flags: &[&str], options: &Options) -> Result<Subject> {
-    let Unit { name, mut funcs, isa, .. } = read(path, &set.adapt(&fs::read_to_string(path)?), arch)?;
+fn kernel(
+    set: &Set,
+    path: &Path,
+    arch: Arch,
+    flags: &[&str],
+    options: &Options,
+) -> Result<Subject> {
+    let Unit { name, mut funcs, isa, .. } =
+        read(path, &set.adapt(&fs::read_to_string(path)?), arch)?;
     let (func, isa) = (funcs.pop().context("no function")?, configure(&*isa, flags)?);
     Ok(Subject { name, func, helpers: funcs, isa, options: options.clone(), llvm: None })
 }

@@ -48,6 +48,7 @@ pub(crate) struct Settings {
 
 /// The rules of linking and calling that changed from one version of Cranelift to the next.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(test, derive(Default))]
 pub(crate) struct Dialect {
     /// On x86-64 the relocation of a call may lead to a veneer, so an address has another kind.
     pub addresses_differ_from_calls: bool,

@@ -133,7 +133,7 @@ impl<S: Span> Assembly<S> {
     pub(super) const SHORT_TABLE_REACH: usize = 1 << (15 + S::LOG2_ALIGNMENT);
 
     /// The first labels are those of the blocks. The other counts are guesses.
-    pub(super) fn new(blocks: usize, bytes: usize, records: usize, entry_size: Size) -> Self {
+    pub fn new(blocks: usize, bytes: usize, records: usize, entry_size: Size) -> Self {
         Self {
             bytes: Vec::with_capacity(bytes),
             gaps: Vec::with_capacity(blocks),

@@ -343,7 +343,8 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
     fn swap_bytes(&mut self, lane: Type, x: Value) -> Value {
         let indices = std::array::from_fn(|index| index as u8 ^ (lane.bytes() as u8 - 1));
         let node = Node::Vconst { constant: self.ed.pool(u128::from_le_bytes(indices)) };
-        let (indices, x) = (self.ed.func.insert(self.before, self.vector(I8), node), self.cast(I8, x));
+        let (indices, x) =
+            (self.ed.func.insert(self.before, self.vector(I8), node), self.cast(I8, x));
         let swapped = self.binary(Opcode::Swizzle, I8, x, indices);
         self.cast(lane, swapped)
     }

@@ -3,8 +3,6 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
-use std::io::Write;
-use std::process::{Command, Stdio};
 
 use regalloc2::{PReg, RegClass};
 
@@ -17,6 +15,7 @@ use crate::analysis::address::Index;
 use crate::ir::Extension;
 use crate::mir::Size::{S8, S16, S32, S64, S128};
 use crate::mir::{Reg, Size};
+use crate::target::llvm_mc;
 
 pub(super) const fn int(number: usize) -> Reg {
     Reg::physical(PReg::new(number, RegClass::Int))
@@ -93,26 +92,8 @@ impl Listing {
 }
 
 pub(super) fn assemble(source: &str) -> Vec<u32> {
-    let versioned = (14..40).rev().map(|version| format!("llvm-mc-{version}"));
-    // Under an emulator, starting a missing program seems to succeed.
-    let works = |program: &String| {
-        Command::new(program).arg("--version").output().is_ok_and(|it| it.status.success())
-    };
-    let program = versioned.chain(["llvm-mc".into()]).find(works).expect(
-        "this test needs `llvm-mc` or `llvm-mc-NN`, version 14 or later, on PATH (Debian: `llvm`)",
-    );
-    let mut command = Command::new(program);
-    command.args(["-triple=aarch64", "-mattr=+dotprod,+i8mm", "-show-encoding"]);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    // It reads all of its input before it writes anything.
-    child.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
-    assert!(output.status.success(), "llvm-mc refused the listing");
-    let word = |line: &str| {
-        let bytes = line.split_once("encoding: [")?.1.trim_end_matches(']').rsplit(',');
-        Some(bytes.fold(0, |word, byte| word << 8 | u32::from_str_radix(&byte[2..], 16).unwrap()))
-    };
-    String::from_utf8(output.stdout).unwrap().lines().filter_map(word).collect()
+    let encodings = llvm_mc::assemble(&["-triple=aarch64", "-mattr=+dotprod,+i8mm"], source);
+    encodings.into_iter().map(|bytes| u32::from_le_bytes(bytes.try_into().unwrap())).collect()
 }
 
 /// Every logical immediate of a size, by the architecture's definition.

@@ -37,6 +37,8 @@ mod float;
 mod frame;
 mod int;
 mod moves;
+#[cfg(test)]
+mod tests;
 mod vector;
 mod wide;
 

@@ -104,10 +104,13 @@ macro_rules! table {
 
         #[derive(PartialEq)]
         #[allow(non_camel_case_types, reason = "the names are those of the macro's arms")]
-        enum Shape { $($shape,)+ }
+        pub(super) enum Shape { $($shape,)+ }
 
         impl Simd {
-            fn shape(self) -> Shape {
+            #[cfg(test)]
+            pub(super) const ALL: &[Self] = &[$($(Self::$op,)+)+];
+
+            pub(super) fn shape(self) -> Shape {
                 match self { $($(Self::$op)|+ => Shape::$shape,)+ }
             }
         }

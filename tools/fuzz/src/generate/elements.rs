@@ -188,8 +188,9 @@ impl Generator<'_> {
             1..=7 => self.int_element(trip, ty, is_signed),
             8..=15 => {
                 let high = if is_signed { Smulhi } else { Umulhi };
-                let op = self
-                    .pick(&[Iadd, Iadd, Isub, Imul, Imul, high, Band, Bor, Bxor, Smin, Smax, Umin, Umax]);
+                let op = self.pick(&[
+                    Iadd, Iadd, Isub, Imul, Imul, high, Band, Bor, Bxor, Smin, Smax, Umin, Umax,
+                ]);
                 let (x, y) = (self.lane_int(trip, ty, below), self.lane_operand(trip, ty, below));
                 self.binary(op, x, y)
             }
@@ -207,7 +208,8 @@ impl Generator<'_> {
                 self.binary(op, x, count)
             }
             19 => {
-                let (op, x) = (self.pick(&[Ineg, Iabs, Bnot, Popcnt, Bswap]), self.lane_int(trip, ty, below));
+                let (op, x) =
+                    (self.pick(&[Ineg, Iabs, Bnot, Popcnt, Bswap]), self.lane_int(trip, ty, below));
                 self.unary(if (ty, op) == (I8, Bswap) { Popcnt } else { op }, ty, x)
             }
             20 | 21 => {
