@@ -1,6 +1,6 @@
-// Runs the raw code in `code.o` from its start to the offset END, one instruction at a time and with
-// no branch taken. Before each it prints a line: the offset, the registers by their DWARF numbers,
-// and the words of the stack.
+// Runs the raw code in `code.o` from its start to the offset END, one instruction at a time. On
+// AArch64 each `cbnz` must be taken, and no other branch. Before each instruction it prints a line:
+// the offset, the registers by their DWARF numbers, and the words of the stack.
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdint.h>
@@ -39,9 +39,10 @@ static void stop_after_next(mcontext_t *context) {
     static uint32_t displaced;
     uint32_t *next = (uint32_t *)context->pc;
     if (displaced) next[0] = displaced;
-    displaced = next[1];
-    next[1] = 0xd4200000; // brk
-    __builtin___clear_cache(next, next + 2);
+    int step = (next[0] >> 24 & 0x7f) == 0x35 ? next[0] >> 5 & 0x7ffff : 1; // cbnz
+    displaced = next[step];
+    next[step] = 0xd4200000; // brk
+    __builtin___clear_cache(next, next + step + 1);
 }
 #endif
 

@@ -170,11 +170,13 @@ struct Shape {
     /// How many integers a final tail call passes on the stack, if there is one. An even number.
     grows: Option<usize>,
     falls_back: bool,
+    /// Whether it may return first, and so makes its frame only after that.
+    is_wrapped: bool,
 }
 
 impl Shape {
     fn text(self) -> String {
-        let Self { call_conv, kept: (ints, floats), grows, falls_back } = self;
+        let Self { call_conv, kept: (ints, floats), grows, falls_back, is_wrapped } = self;
         let values =
             |count, each: &dyn Fn(usize) -> String| String::from_iter((0..count).map(each));
         let make = values(ints, &|n| format!("v1{n:02} = load.i64 v1+{}\n", 8 * n))
@@ -186,6 +188,7 @@ impl Shape {
         let exit = grows.map_or("return".into(), |_| format!("return_call fn1({})", list("v0")));
         let callee = if call_conv == "preserve_all" { "system_v" } else { call_conv };
         let cause = if falls_back { crate::DYNAMIC_SLOT } else { "" };
+        let early = if is_wrapped { "brif v0, block2, block1\nblock1:\nreturn\nblock2:" } else { "" };
         format!(
             "function %f(i64) {call_conv} {{
                 ss0 = explicit_slot 256
@@ -193,6 +196,7 @@ impl Shape {
                 fn0 = colocated %g() {callee}
                 fn1 = colocated %h({}) tail
             block0(v0: i64):
+                {early}
                 v1 = stack_addr.i64 ss0
                 {make}
                 call fn0()
@@ -206,7 +210,7 @@ impl Shape {
 
 /// `kept` are the registers that the caller's state has besides the two pointers.
 fn check(triple: &str, shape: Shape, kept: &[usize]) {
-    let isa = isa_for(triple, &["preserve_frame_pointers"]);
+    let isa = isa_for(triple, if shape.is_wrapped { &[] } else { &["preserve_frame_pointers"] });
     let arch = Arch::of(isa.triple()).unwrap();
     let compiled = extfold::compile(&mut context(&shape.text()), &*isa).unwrap();
     assert_eq!(compiled.report.fallback().is_some(), shape.falls_back);
@@ -216,6 +220,7 @@ fn check(triple: &str, shape: Shape, kept: &[usize]) {
         Arch::X86_64 => (RSP, [RBP, RIP]),
         Arch::Aarch64 => (SP, [X29, X30]),
     };
+    assert!(!shape.is_wrapped || states[1].regs[sp] == caller.regs[sp], "the record comes first");
     if arch == Arch::X86_64 {
         caller.pop(RSP, &[RIP], 8);
     }
@@ -238,7 +243,7 @@ fn check(triple: &str, shape: Shape, kept: &[usize]) {
 
 fn shapes(call_conv: &'static str, grows: Option<usize>) -> impl Iterator<Item = Shape> {
     let both =
-        move |kept| [false, true].map(|falls_back| Shape { call_conv, kept, grows, falls_back });
+        move |kept| [false, true].map(|falls_back| Shape { call_conv, kept, grows, falls_back, is_wrapped: false });
     [(0, 0), (3, 1), (14, 14)].into_iter().flat_map(both)
 }
 
@@ -257,6 +262,15 @@ fn arm_kept() -> Vec<usize> {
 #[test]
 fn system_v_info_finds_the_caller() {
     for shape in shapes("system_v", None) {
+        check("x86_64-unknown-linux-gnu", shape, &system_v_kept());
+        check("aarch64-unknown-linux-gnu", shape, &arm_kept());
+    }
+}
+
+#[test]
+fn system_v_info_finds_the_caller_before_a_late_frame() {
+    for shape in shapes("system_v", None).filter(|shape| !shape.falls_back) {
+        let shape = Shape { is_wrapped: true, ..shape };
         check("x86_64-unknown-linux-gnu", shape, &system_v_kept());
         check("aarch64-unknown-linux-gnu", shape, &arm_kept());
     }

@@ -35,7 +35,7 @@ pub struct Settings {
     /// Print each function after this pass, on standard error; may be repeated
     #[arg(long, value_name = "PASS")]
     print_after: Vec<Pass>,
-    /// Commit every legal promotion, whether or not it pays, and give short functions to `scan` too
+    /// Commit every legal promotion and vector loop, whether or not it pays, and give short functions to `scan` too
     #[arg(long)]
     stress: bool,
 }

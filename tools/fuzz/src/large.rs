@@ -62,6 +62,8 @@ shapes! {
     BYTE_STORES = byte_stores,
     /// Counted loops, one after the other.
     LOOPS = loops,
+    /// The same, but for vectors.
+    ARRAY_LOOPS = array_loops,
     /// Calls in one block, whose results all outlive them. They are made only for the argument 1.
     LIVE_CALLS = live_calls,
     /// The parameters of one loop.
@@ -359,6 +361,22 @@ fn loops(b: &mut Builder, count: i64) -> Value {
         state = b.at.ins().iadd(sum, byte);
         let next = b.at.ins().iadd_imm_s(counter, 1);
         let again = b.at.ins().icmp_imm_s(IntCC::SignedLessThan, next, step % 1000 + 2);
+        b.branch(again, header, &[state, next]);
+    }
+    state
+}
+
+fn array_loops(b: &mut Builder, count: i64) -> Value {
+    let mut state = b.x;
+    for _ in 0..count {
+        let (header, [sum, counter]) = b.block();
+        let (first, end) = (b.at.ins().iconst(I64, 0), b.at.ins().band_imm_u(state, 255));
+        b.enter(header, &[state, first]);
+        let address = b.at.ins().iadd(b.data, counter);
+        let byte = b.at.ins().uload8(I64, MemFlagsData::trusted(), address, 0);
+        state = b.at.ins().iadd(sum, byte);
+        let next = b.at.ins().iadd_imm_s(counter, 1);
+        let again = b.at.ins().icmp(IntCC::SignedLessThan, next, end);
         b.branch(again, header, &[state, next]);
     }
     state

@@ -51,6 +51,11 @@ fn loops_nested_a_thousand_deep() {
 }
 
 #[test]
+fn a_thousand_loops_over_an_array() {
+    runs_right(Shape::ARRAY_LOOPS, 1000, &[0, 77, 255]);
+}
+
+#[test]
 fn a_table_of_a_hundred_thousand_arms() {
     for shape in [Shape::TABLE_ARMS, Shape::JOINED_ARMS] {
         runs_right(shape, 100_000, &[0, 255, 65_536, 99_999, 100_000, -1]);
