@@ -4,11 +4,13 @@
 use std::fmt;
 use std::str::FromStr;
 
+use regalloc2::PRegSet;
+
 use crate::emit::{self, Emitted, Encode};
 use crate::frame::Frame;
 use crate::ir::{Entity, Function};
 use crate::isel::{self, Select};
-use crate::mir::{self, Code, Target};
+use crate::mir::{self, Code, Meaning, Target};
 use crate::opt::{self, Editor};
 use crate::report::{Failure, Log};
 use crate::settings::{OptLevel, Settings};
@@ -204,6 +206,8 @@ pub(crate) fn run<T: Select + Encode>(
     log.lap("lowering");
 
     let mut cx = Machine { target, settings, func, log: &mut log, code, scans: false };
+    cx.verify("lowering")?;
+    let mut meaning = None;
     for &pass in ON_VIRTUAL {
         if pass == Pass::Wrap {
             if cx.log.explains() {
@@ -213,8 +217,10 @@ pub(crate) fn run<T: Select + Encode>(
         }
         if options.runs(pass) && (!is_quick || pass == Pass::Scan) {
             improve(pass, &mut cx);
+            cx.verify(pass.name())?;
         }
         if pass == Pass::Scan {
+            meaning = settings.checks_allocation.then(|| Meaning::of(&cx.code));
             regalloc::allocate(target, settings, cx.scans, &mut cx.code, allocator)?;
         }
         cx.finish(pass, options);
@@ -233,6 +239,15 @@ pub(crate) fn run<T: Select + Encode>(
 
     let mut code = cx.code;
     let frame = Frame::new(target, settings, func, &code)?;
+    if let Some(meaning) = meaning {
+        let convention = target.convention(code.call_conv).expect("it is supported");
+        let saves = [
+            convention.callee_saved,
+            frame.saved.iter().copied().fold(PRegSet::empty(), PRegSet::with),
+        ];
+        mir::check_allocated(&meaning, &code, saves)
+            .map_err(|fault| Failure::Internal(format!("in the final code, {fault}")))?;
+    }
     let layout = emit::lay_out(&mut code, &frame);
     log.lap("layout");
     let emitted = emit::emit(target, settings, func, &code, &frame, &layout)?;
@@ -252,6 +267,11 @@ fn verify(ed: &Editor, stage: &str) -> Result<(), Failure> {
 }
 
 impl<T: Target> Machine<'_, T> {
+    fn verify(&self, stage: &str) -> Result<(), Failure> {
+        let verdict = if self.settings.verifies { mir::check_form(&self.code) } else { Ok(()) };
+        verdict.map_err(|fault| Failure::Internal(format!("after `{stage}`, {fault}")))
+    }
+
     fn finish(&mut self, pass: Pass, options: &Options) {
         self.log.lap(pass.name());
         if options.prints(pass) {

@@ -57,6 +57,7 @@ impl Function {
             Node::Unary { op, x } | Node::Binary { op, x, .. } => {
                 spelling::of_operation(op, self.ty(inst), self.ty(x))
             }
+            Node::Vconst { constant } => spelling::of_constant(self.ty(inst), self.bytes(constant)),
             Node::LoadLanes { order, ext, access } => {
                 let operand = format!("{} $x{:+}", flags(access, order), access.offset);
                 spelling::of_load(self.ty(inst), ext, access, &operand)
@@ -191,9 +192,6 @@ impl Function {
             Node::Int { value } => write!(f, "{op}.{ty} {value}"),
             Node::Float { bits } => write!(f, "{op} {}", float(ty, bits as u64 as u128)),
             Node::Quad { constant } => write!(f, "{op} {}", float(ty, self.bytes(constant))),
-            Node::Vconst { constant } if ty.is_double() => {
-                write!(f, "{op}.{ty} 0x{0:032x}{0:032x}", self.bytes(constant))
-            }
             Node::Vconst { constant } => {
                 let digits = 2 * ty.bytes() as usize;
                 let bytes = self.bytes(constant) & u128::MAX >> (128 - ty.bits());

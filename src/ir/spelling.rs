@@ -76,6 +76,16 @@ pub(super) fn of_operation(op: Opcode, ty: Type, from: Type) -> Option<String> {
     })
 }
 
+/// The same for a constant of 256 bits, which has these bytes twice.
+pub(super) fn of_constant(ty: Type, bytes: u128) -> Option<String> {
+    ty.is_double().then(|| {
+        format!(
+            "vconst.{I8X16} {bytes:#034x}; bitcast.{I128} little $a; splat.{I128}x2 $b; \
+             bitcast.{ty} little $c"
+        )
+    })
+}
+
 /// The same for a widening load that CLIF lacks. `operand` is the text of its flags and address.
 pub(super) fn of_load(ty: Type, ext: Extension, access: Access, operand: &str) -> Option<String> {
     if !access.ty.is_vector()

@@ -1,6 +1,7 @@
 //! Machine code as both targets share it, before and after register allocation, and its passes.
 
 mod abi;
+mod check;
 mod code;
 mod frequency;
 mod live;
@@ -13,6 +14,7 @@ mod upper;
 pub(crate) use abi::{
     Convention, Location, Locations, Pairs, Passing, Placement, Slots, Throws, class_of, returns_of,
 };
+pub(crate) use check::{Meaning, check_allocated, check_form};
 pub(crate) use code::{
     Block, Call, Callee, Code, Exit, Fixed, Inst, Labelled, Loop, Marker, Op, Special, TailCall,
 };

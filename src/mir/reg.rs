@@ -114,9 +114,12 @@ impl Role {
         matches!(self, Self::Read | Self::ReadFrom(_))
     }
 
-    /// Whether only one register will do.
-    pub fn is_fixed(self) -> bool {
-        matches!(self, Self::ReadFrom(_) | Self::WriteTo(_) | Self::WriteEarlyTo(_))
+    /// The register, if only one will do.
+    pub fn fixed(self) -> Option<PReg> {
+        match self {
+            Self::ReadFrom(preg) | Self::WriteTo(preg) | Self::WriteEarlyTo(preg) => Some(preg),
+            _ => None,
+        }
     }
 }
 

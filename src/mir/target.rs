@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use regalloc2::{MachineEnv, PReg, PRegSet};
 
-use super::{Code, Convention, Reg, Size, Upper, Visitor};
+use super::{Code, Convention, Op, Reg, Size, Upper, Visitor};
 use crate::analysis::address::Shape;
 use crate::ir::{CallConv, Type};
 use crate::opt::{Abilities, Costs, VectorUnit};
@@ -83,6 +83,10 @@ pub(crate) trait Target: Sized + Clone + Debug {
     /// Improves the code once its registers are physical.
     fn polish(&self, _code: &mut Code<Self>) {}
 
+    /// Undoes what `polish` does to one operation, for the checker. A slot that has become an operand
+    /// is loaded first, into a virtual register.
+    fn unpolish(op: &Op<Self>) -> Vec<Op<Self>>;
+
     /// What the prologue saves if the code changes these callee-saved registers, and how much stack
     /// that takes.
     fn saves(&self, call_conv: CallConv, changed: PRegSet) -> (PRegSet, u32);
@@ -101,6 +105,9 @@ pub(crate) trait Instruction: Copy + Debug + PartialEq {
     fn operands(&mut self, visitor: &mut impl Visitor);
 
     fn effects(&self) -> Effects;
+
+    /// Whether it depends on the flags that came before it.
+    fn reads_flags(&self) -> bool;
 
     /// The register that the instruction sets to a constant, and the bits that matter, if it does
     /// nothing else.
@@ -131,6 +138,12 @@ pub(crate) trait Condition: Copy + Debug {
 
     /// The register that the condition reads, where it does not read the flags.
     fn operands(&mut self, _visitor: &mut impl Visitor) {}
+
+    fn reads_flags(mut self) -> bool {
+        let mut has_register = false;
+        self.operands(&mut |_: &mut Reg, _| has_register = true);
+        !has_register
+    }
 }
 
 impl<T: Target> Costs for T {

@@ -188,7 +188,8 @@ impl Shape {
         let exit = grows.map_or("return".into(), |_| format!("return_call fn1({})", list("v0")));
         let callee = if call_conv == "preserve_all" { "system_v" } else { call_conv };
         let cause = if falls_back { crate::DYNAMIC_SLOT } else { "" };
-        let early = if is_wrapped { "brif v0, block2, block1\nblock1:\nreturn\nblock2:" } else { "" };
+        let early =
+            if is_wrapped { "brif v0, block2, block1\nblock1:\nreturn\nblock2:" } else { "" };
         format!(
             "function %f(i64) {call_conv} {{
                 ss0 = explicit_slot 256
@@ -242,8 +243,15 @@ fn check(triple: &str, shape: Shape, kept: &[usize]) {
 }
 
 fn shapes(call_conv: &'static str, grows: Option<usize>) -> impl Iterator<Item = Shape> {
-    let both =
-        move |kept| [false, true].map(|falls_back| Shape { call_conv, kept, grows, falls_back, is_wrapped: false });
+    let both = move |kept| {
+        [false, true].map(|falls_back| Shape {
+            call_conv,
+            kept,
+            grows,
+            falls_back,
+            is_wrapped: false,
+        })
+    };
     [(0, 0), (3, 1), (14, 14)].into_iter().flat_map(both)
 }
 

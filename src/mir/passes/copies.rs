@@ -57,7 +57,7 @@ fn rename<T: Target>(insts: &mut [Inst<T>], from: Reg, to: Reg) -> Option<()> {
         let (mut made, mut pinned, mut ordered) = (false, false, false);
         op.operands(&mut |reg: &mut Reg, role| {
             made |= *reg == from && matches!(role, Role::Write | Role::WriteEarly);
-            pinned |= *reg == from && role.is_fixed();
+            pinned |= *reg == from && role.fixed().is_some();
             ordered |= !matches!(role, Role::Read | Role::Write);
         });
         let touched = Touched::by(op);

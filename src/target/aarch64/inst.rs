@@ -234,6 +234,11 @@ impl Instruction for Inst {
         }
     }
 
+    fn reads_flags(&self) -> bool {
+        let selects = matches!(self, Self::Select { .. } | Self::FloatSelect { .. });
+        selects || matches!(self, Self::CompareIf { .. } | Self::Wide(Wide::WithCarry { .. }))
+    }
+
     /// A sum or a left shift is given no bound: around a loop it would grow a bit each round.
     #[inline]
     fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)> {

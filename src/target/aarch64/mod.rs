@@ -148,6 +148,10 @@ impl Target for AArch64 {
         pairs::pair_spills(code);
     }
 
+    fn unpolish(op: &Op<Self>) -> Vec<Op<Self>> {
+        pairs::part_spills(op)
+    }
+
     fn saves(&self, call_conv: CallConv, changed: PRegSet) -> (PRegSet, u32) {
         self.plan_saves(call_conv, changed)
     }

@@ -57,6 +57,25 @@ pub(super) fn pair_spills(code: &mut Code<AArch64>) {
     }
 }
 
+/// The two spills or reloads of which the operation is a pair, or else itself.
+pub(super) fn part_spills(op: &Op<AArch64>) -> Vec<Op<AArch64>> {
+    let halves = |mem: Memory| [mem, Memory { disp: mem.disp + mem.size.bytes() as i32, ..mem }];
+    match *op {
+        Op::Target(Inst::LoadPair { dsts, mem, signed })
+            if mem.is_spill() && dsts[0] != dsts[1] =>
+        {
+            dsts.into_iter()
+                .zip(halves(mem))
+                .map(|(dst, mem)| Op::Load { dst, mem, signed })
+                .collect()
+        }
+        Op::Target(Inst::StorePair { srcs, mem }) if mem.is_spill() => {
+            srcs.into_iter().zip(halves(mem)).map(|(src, mem)| Op::Store { src, mem }).collect()
+        }
+        _ => vec![op.clone()],
+    }
+}
+
 /// An access that could be half of a pair.
 #[derive(Clone, Copy)]
 struct Single {

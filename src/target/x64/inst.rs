@@ -293,6 +293,11 @@ impl Instruction for Inst {
         Effects { writes_flags, only_compares: compares && !accesses_memory, accesses_memory }
     }
 
+    fn reads_flags(&self) -> bool {
+        let takes_carry = matches!(self, Self::Alu { op: AluOp::Adc | AluOp::Sbb, .. });
+        takes_carry || matches!(self, Self::Set { .. } | Self::Choose { .. })
+    }
+
     #[inline]
     fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)> {
         super::upper::of(self, known)

@@ -196,6 +196,10 @@ impl Target for X64 {
         }
     }
 
+    fn unpolish(op: &Op<Self>) -> Vec<Op<Self>> {
+        polish::undo(op)
+    }
+
     fn saves(&self, _: CallConv, changed: PRegSet) -> (PRegSet, u32) {
         (changed, abi::saved_bytes(changed))
     }

@@ -1,5 +1,7 @@
 //! What can be improved only once registers are physical.
 
+use regalloc2::RegClass;
+
 use super::X64;
 use super::abi::XMMS;
 use super::inst::{FloatOp, Inst, Operand, ScanOp};
@@ -56,24 +58,56 @@ pub(super) fn fold_reloads(code: &mut Code<X64>) {
 
 /// The instruction with the low bytes of the slot in place of an operand `reg`.
 fn reading_slot(mut inst: Inst, reg: Reg, slot: Memory) -> Option<Inst> {
+    let (operand, size, _) =
+        memory_place(&mut inst, |it| it == Operand::Reg(reg)).filter(|it| it.1 <= slot.size)?;
+    let was = std::mem::replace(operand, Operand::Mem(Memory { size, ..slot }));
+    (was == Operand::Reg(reg)).then_some(inst)
+}
+
+/// The operand that may be in memory, with its size and its class. A comparison has two, and gives the
+/// first if that is `sought`.
+fn memory_place(
+    inst: &mut Inst,
+    sought: impl Fn(Operand) -> bool,
+) -> Option<(&mut Operand, Size, RegClass)> {
     use FloatOp::{Add, Div, Max, Min, Mul, Sub};
-    let (operand, size) = match &mut inst {
-        Inst::Cmp { size, a, b: Operand::Reg(_) | Operand::Imm(_) } if *a == Operand::Reg(reg) => {
-            (a, *size)
-        }
-        Inst::Cmp { size, a: Operand::Reg(_), b: src }
-        | Inst::Alu { size, b: src, .. }
+    Some(match inst {
+        Inst::Cmp { size, a, b } => match (*a, *b) {
+            (first, Operand::Reg(_) | Operand::Imm(_)) if sought(first) => {
+                (a, *size, RegClass::Int)
+            }
+            (Operand::Reg(_), _) => (b, *size, RegClass::Int),
+            _ => return None,
+        },
+        Inst::Alu { size, b: src, .. }
         | Inst::Mul { size, b: src, .. }
         | Inst::MulImm { size, src, .. }
         | Inst::AndNot { size, src, .. }
-        | Inst::ShiftX { size, src, .. }
-        | Inst::Float { op: Add | Sub | Mul | Div | Min | Max, size, b: src, .. }
+        | Inst::ShiftX { size, src, .. } => (src, *size, RegClass::Int),
+        Inst::Float { op: Add | Sub | Mul | Div | Min | Max, size, b: src, .. }
         | Inst::Fma { size, c: src, .. }
-        | Inst::FloatCmp { size, b: src, .. } => (src, *size),
-        Inst::Vector(inst) if slot.size >= Size::S128 => (inst.memory_place()?, Size::S128),
-        Inst::Double(inst) => (inst.memory_place()?, Size::S256),
+        | Inst::FloatCmp { size, b: src, .. } => (src, *size, RegClass::Float),
+        Inst::Vector(inst) => (inst.memory_place()?, Size::S128, RegClass::Float),
+        Inst::Double(inst) => (inst.memory_place()?, Size::S256, RegClass::Float),
         _ => return None,
-    };
-    let was = std::mem::replace(operand, Operand::Mem(Memory { size, ..slot }));
-    (was == Operand::Reg(reg)).then_some(inst)
+    })
+}
+
+/// As [`Target::unpolish`](mir::Target::unpolish).
+pub(super) fn undo(op: &Op<X64>) -> Vec<Op<X64>> {
+    let Op::Target(mut inst) = *op else { return vec![op.clone()] };
+    if let Inst::FromInt { idle, .. } = &mut inst {
+        *idle = None;
+    }
+    let is_slot = |operand| matches!(operand, Operand::Mem(mem) if mem.is_spill());
+    if let Some((operand, size, class)) = memory_place(&mut inst, is_slot)
+        && let Operand::Mem(mem) = *operand
+        && mem.is_spill()
+        && mem.size == size
+    {
+        let dst = Reg::virtual_at(class, 0);
+        *operand = Operand::Reg(dst);
+        return vec![Op::Load { dst, mem, signed: false }, Op::Target(inst)];
+    }
+    vec![Op::Target(inst)]
 }
