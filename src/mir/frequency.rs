@@ -1,7 +1,7 @@
-//! A guess at how often each block runs, from its loops and from which blocks are cold.
+//! A guess at how often each block runs, from its loops, its tests and which blocks are cold.
 
-use super::Target;
-use super::code::{Block, Exit};
+use super::code::{Block, Exit, Op};
+use super::{Condition, Target};
 
 /// How often a loop is taken to repeat.
 const TRIPS: f32 = (1 << LOG2_TRIPS) as f32;
@@ -10,6 +10,9 @@ const LOG2_TRIPS: u8 = 3;
 const COLD_ODDS: f32 = 1.0 / 1024.0;
 /// The same for one that returns at once. Such returns mostly turn away errors and trivial cases.
 const EARLY_RETURN_ODDS: f32 = 0.3;
+/// The same for the edge on which two values are equal, as they seldom are. Zero is often a truth
+/// value, and so tells nothing.
+const EQUAL_ODDS: f32 = 0.6;
 /// The most instructions in each block on the way to such a return.
 const MAX_AT_ONCE: usize = 4;
 
@@ -40,14 +43,27 @@ pub(crate) fn shares<T: Target>(
     blocks: &[Block<T>],
     block: &Block<T>,
 ) -> impl Iterator<Item = f32> {
-    let odds = block.succs.iter().map(|&succ| match &blocks[succ as usize] {
-        succ if succ.cold => COLD_ODDS,
-        succ if succ.depth < block.depth => 1.0 / (TRIPS - 1.0),
-        succ if succ.returns_at_once => EARLY_RETURN_ODDS,
-        _ => 1.0,
-    });
+    let equal = equal_edge(block);
+    let odds =
+        block.succs.iter().enumerate().map(move |(at, &succ)| match &blocks[succ as usize] {
+            succ if succ.cold => COLD_ODDS,
+            succ if succ.depth < block.depth => 1.0 / (TRIPS - 1.0),
+            succ if succ.returns_at_once => EARLY_RETURN_ODDS,
+            _ if equal == Some(at) => EQUAL_ODDS,
+            _ => 1.0,
+        });
     let total: f32 = odds.clone().sum();
     odds.map(move |odds| odds / total)
+}
+
+/// The position of the edge that a block in a loop takes if its last comparison finds equality.
+fn equal_edge<T: Target>(block: &Block<T>) -> Option<usize> {
+    match (&block.exit, &block.insts.last()?.op) {
+        (&Exit::Branch(cond), Op::Target(last)) if block.depth > 0 => {
+            [cond, cond.invert()].into_iter().position(|cond| T::tests_equality(last, cond))
+        }
+        _ => None,
+    }
 }
 
 /// For each block, whether an edge leads back to it.

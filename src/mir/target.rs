@@ -77,6 +77,9 @@ pub(crate) trait Target: Sized + Clone + Debug {
 
     fn vector_unit(&self) -> VectorUnit;
 
+    /// Whether the condition, after this instruction, says that a value equals one other than zero.
+    fn tests_equality(inst: &Self::Inst, cond: Self::Cond) -> bool;
+
     /// Improves the code while its registers are virtual, and each comparison has one reader.
     fn refine(&self, _code: &mut Code<Self>) {}
 

@@ -75,6 +75,7 @@ impl Placer {
             block = wanted
                 .filter(|&it| it != block)
                 .and_then(|it| outside_loops(ed, block, it))
+                .filter(|&it| !gathers_loads(ed, inst, it))
                 .unwrap_or(block);
             self.plans[inst].is_needed_later |= wanted != Some(block);
             self.send(inst, block);
@@ -161,6 +162,19 @@ impl Placer {
             }
         }
     }
+}
+
+/// Whether the instruction takes a load into a total, in straight code. If a chain of those went down
+/// to `target`, all the loads would have to be kept until there.
+fn gathers_loads(ed: &Editor, inst: Inst, target: Block) -> bool {
+    let home = ed.block_of(inst);
+    let is_loaded = |x| ed.opcode(x) == Opcode::Load && ed.block_of(x) == home;
+    let is_total = |x| ed.opcode(x) == ed.opcode(inst);
+    matches!(ed.node(inst), Node::Binary { x, y, .. }
+        if is_total(x) && is_loaded(y) || is_total(y) && is_loaded(x))
+        && ed.opcode(ed.terminator(home)) == Opcode::Jump
+        && ed.flow.order.same_loop(home, target)
+        && !ed.is_cold(target)
 }
 
 /// Whether the block is to compute the value itself.

@@ -57,11 +57,13 @@ pub(crate) fn vectorize(ed: &mut Editor) {
         return;
     }
     let (flow, mut plans) = (ed.flow.clone(), Vec::new());
-    for lp in flow.order.loops().iter().filter(|lp| lp.height == 0) {
+    let innermost = || flow.order.loops().iter().filter(|lp| lp.height == 0);
+    let deepest = innermost().map(|lp| flow.order.depth(lp.header)).max();
+    for lp in innermost() {
         let at = ed.terminator(lp.header);
         let plan = match plans.len() {
             MAX_LOOPS => Err(Decline(at, "the function has too many loops; split it")),
-            _ => plan(ed, lp),
+            _ => plan(ed, lp, lp.outer.is_none() && deepest > Some(1)),
         };
         match plan {
             Ok(plan) => {
@@ -80,7 +82,8 @@ pub(crate) fn vectorize(ed: &mut Editor) {
     }
 }
 
-fn plan(ed: &mut Editor, lp: &Loop) -> Verdict<Plan> {
+/// A loop `is_minor` if it runs once in a function that has a nest of loops, which likely takes the time.
+fn plan(ed: &mut Editor, lp: &Loop, is_minor: bool) -> Verdict<Plan> {
     let at = ed.terminator(lp.header);
     let simple = SimpleLoop::of(ed, lp).filter(|simple| simple.has_one_cycle(ed, lp));
     let simple = simple.ok_or(Decline(at, "it has several ways in or round; join them"))?;
@@ -104,6 +107,6 @@ fn plan(ed: &mut Editor, lp: &Loop) -> Verdict<Plan> {
         return Err(Decline(at, "it only counts"));
     }
     let overlaps = Overlaps::of(ed, &body)?;
-    let paces = pace::choose(ed, &body, &graph, &overlaps, reductions.len())?;
+    let paces = pace::choose(ed, &body, &graph, &overlaps, reductions.len(), is_minor)?;
     Ok(Plan { body, graph, stores, reductions, overlaps, paces })
 }

@@ -24,13 +24,15 @@ pub(super) struct Pace {
     pub bytes: u32,
 }
 
-/// The longest comes first. The last has one short vector of the narrowest lanes.
+/// The longest comes first. The last has one short vector of the narrowest lanes. A loop that
+/// `is_minor` gets one vector loop, which gives most of the gain for a third of the code.
 pub(super) fn choose(
     ed: &Editor,
     body: &Body,
     graph: &Graph,
     overlaps: &Overlaps,
     reductions: usize,
+    is_minor: bool,
 ) -> Verdict<Vec<Pace>> {
     let decline = |why| Err(Decline(ed.terminator(body.simple.header), why));
     let stored = || body.stores().map(|it| body.streams[it].access.ty.bits());
@@ -65,6 +67,9 @@ pub(super) fn choose(
         && 3 * i64::from(work + LOOP_COST) > 2 * i64::from(scalar + LOOP_COST) * lanes(bytes)
     {
         return decline("vectors would not be faster; use narrower types");
+    }
+    if is_minor && !ed.settings.stress {
+        return Ok(vec![Pace { trips: lanes(bytes), bytes }]);
     }
     let fitting =
         (AMPLE_WORK / work).min((most / lanes(bytes)).min(MAX_INTERLEAVING.into()) as u32);

@@ -136,6 +136,14 @@ impl Target for AArch64 {
         }
     }
 
+    fn tests_equality(inst: &Inst, cond: Cond) -> bool {
+        use opcode::{AluOp, Cc};
+        let Inst::Alu { op: AluOp::Add | AluOp::Sub, dst: abi::ZR, b, .. } = *inst else {
+            return false;
+        };
+        cond == Cond::Flags(Cc::Eq) && b != inst::Operand::Immediate(0)
+    }
+
     fn refine(&self, code: &mut Code<Self>) {
         chains::chain_comparisons(code);
         flags::keep_carries(code);

@@ -180,6 +180,10 @@ impl Target for X64 {
         }
     }
 
+    fn tests_equality(inst: &Inst, cond: Cond) -> bool {
+        cond == Cond::E && matches!(*inst, Inst::Cmp { b, .. } if b != inst::Operand::Imm(0))
+    }
+
     fn refine(&self, code: &mut Code<Self>) {
         flags::drop_zero_tests(code);
         carries::keep_carries(code);
