@@ -23,6 +23,8 @@ mod read;
 mod reduction;
 mod sums;
 
+use smallvec::SmallVec;
+
 use super::Editor;
 use super::loops::SimpleLoop;
 use super::paths::{MAX_LOOPS, may_copy};
@@ -56,14 +58,25 @@ pub(crate) fn vectorize(ed: &mut Editor) {
     if !may_copy(ed) || !ed.settings.hoists {
         return;
     }
-    let (flow, mut plans) = (ed.flow.clone(), Vec::new());
-    let innermost = || flow.order.loops().iter().filter(|lp| lp.height == 0);
-    let deepest = innermost().map(|lp| flow.order.depth(lp.header)).max();
-    for lp in innermost() {
-        let at = ed.terminator(lp.header);
-        let plan = match plans.len() {
-            MAX_LOOPS => Err(Decline(at, "the function has too many loops; split it")),
-            _ => plan(ed, lp, lp.outer.is_none() && deepest > Some(1)),
+    let (flow, mut plans) = (ed.flow.clone(), Vec::<Plan>::new());
+    let innermost = flow.order.loops().iter().filter(|lp| lp.height == 0);
+    let (nested, lone): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
+        innermost.partition(|lp| lp.outer.is_some());
+    let (has_nests, mut are_negligible) = (!nested.is_empty(), None);
+    for &lp in nested.iter().chain(&lone) {
+        let (at, is_minor) = (ed.terminator(lp.header), has_nests && lp.outer.is_none());
+        let is_planned = |lp: &Loop| plans.iter().any(|it| it.body.simple.header == lp.header);
+        let plan = if plans.len() == MAX_LOOPS {
+            Err(Decline(at, "the function has too many loops; split it"))
+        } else if is_minor
+            && *are_negligible.get_or_insert_with(|| pace::are_negligible(ed, &lone, is_planned))
+        {
+            Err(Decline(
+                at,
+                "a nest of loops likely takes the time; give this one a function of its own",
+            ))
+        } else {
+            plan(ed, lp, is_minor)
         };
         match plan {
             Ok(plan) => {
@@ -82,7 +95,7 @@ pub(crate) fn vectorize(ed: &mut Editor) {
     }
 }
 
-/// A loop `is_minor` if it runs once in a function that has a nest of loops, which likely takes the time.
+/// A loop `is_minor` if it runs once, in a function that has a nest of loops.
 fn plan(ed: &mut Editor, lp: &Loop, is_minor: bool) -> Verdict<Plan> {
     let at = ed.terminator(lp.header);
     let simple = SimpleLoop::of(ed, lp).filter(|simple| simple.has_one_cycle(ed, lp));

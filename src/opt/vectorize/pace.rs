@@ -5,6 +5,7 @@ use super::graph::{Expr, Graph, Lane};
 use super::limits::Limit;
 use super::overlap::Overlaps;
 use super::{Decline, Verdict};
+use crate::analysis::Loop;
 use crate::ir::{CallConv, Extension, Opcode};
 use crate::opt::Editor;
 
@@ -17,6 +18,10 @@ const MAX_INTERLEAVING: u32 = 4;
 const MAX_WORK: u32 = 256;
 /// What counting and branching cost on each trip.
 const LOOP_COST: u32 = 2;
+/// How often a loop is taken to repeat, and how much faster vectors are taken to make it.
+const TRIPS: f32 = 8.0;
+/// A smaller share of a function's time is negligible.
+const LEAST_SHARE: f32 = 1.0 / 12.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Pace {
@@ -75,6 +80,22 @@ pub(super) fn choose(
         (AMPLE_WORK / work).min((most / lanes(bytes)).min(MAX_INTERLEAVING.into()) as u32);
     let long = Pace { trips: lanes(bytes) << fitting.max(1).ilog2(), bytes };
     Ok(if long == short { vec![short] } else { vec![long, short] })
+}
+
+/// Whether the loops that stand `lone` take so little of the function's time that their vectors would
+/// not be worth compiling.
+pub(super) fn are_negligible(
+    ed: &Editor,
+    lone: &[&Loop],
+    has_vectors: impl Fn(&Loop) -> bool,
+) -> bool {
+    let time = |lp: &Loop| {
+        let size: usize = lp.own_blocks.iter().map(|&block| ed.insts(block).count()).sum();
+        let depth = ed.flow.order.depth(lp.header) - u8::from(has_vectors(lp));
+        if ed.is_cold(lp.header) { 0.0 } else { size as f32 * TRIPS.powi(depth.into()) }
+    };
+    let all: f32 = ed.flow.order.loops().iter().map(time).sum();
+    !ed.settings.stress && lone.iter().copied().map(time).sum::<f32>() < LEAST_SHARE * all
 }
 
 /// How many instructions one vector of it takes, as a guess.
