@@ -20,6 +20,8 @@ const MAX_DEPTH: u32 = 20;
 const GUARD_REACH: u32 = 2;
 /// A parameter with more incoming edges than this is not looked into.
 const MAX_EDGES: usize = 16;
+/// Where runtimes keep the tag of a value.
+const TAG_BITS: u64 = 0b111;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
@@ -391,10 +393,12 @@ impl<'a> Query<'a> {
             return any;
         }
         // What one trip makes of the start shows cheaply which guesses have no hope.
+        let mut tag = TAG_BITS;
         let second = match back_edges {
             [] => return first,
             &[edge] if let Some(step) = self.step(param, edge, position) => {
                 // Its guards may keep it from wrapping, so only the direction counts.
+                tag = 0;
                 if step > 0 {
                     Fact { smax: any.smax, umax: any.umax, ..first }
                 } else {
@@ -408,12 +412,13 @@ impl<'a> Query<'a> {
         };
         let proved = first.join(passed(self, back_edges, any).unwrap_or(any));
 
-        // That the value never falls below its start, or never rises above it.
+        // That the value never falls below its start, or never rises above it, or keeps its tag.
         let guesses = [
             Fact { smin: first.smin, ..any },
             Fact { smax: first.smax, ..any },
             Fact { umin: first.umin, ..any },
             Fact { umax: first.umax, ..any },
+            any.meet(Fact { zeros: second.zeros & tag, ones: second.ones & tag, ..any }),
         ];
         for guess in guesses {
             if guess.covers(proved) || !guess.covers(second) {
