@@ -193,7 +193,7 @@ fn main() -> Result<()> {
                     kernels.iter().map(|kernel| kernel.row(measure)).collect::<Result<_>>()?;
                 let group = Group { name: set.name, rows };
                 println!("{}\n", group.summary());
-                groups.push(group);
+                groups.extend((!set.is_variant()).then_some(group));
             }
             if part.runs() && !groups.is_empty() {
                 let what = part.unit.trim_end_matches(" in microseconds");

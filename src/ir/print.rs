@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::spelling::Steps;
 use super::types::{F16, F32, INVALID};
 use super::{
     Access, Block, Clause, Edge, Endianness, Entity, Extension, Function, Inst, List, Marks, Name,
@@ -52,35 +53,34 @@ impl Function {
     }
 
     /// The steps that stand for an instruction which CLIF lacks.
-    fn spelling(&self, inst: Inst) -> Option<String> {
+    fn spelling(&self, inst: Inst) -> Option<Steps> {
         match self.node(inst) {
             Node::Unary { op, x } | Node::Binary { op, x, .. } => {
-                spelling::of_operation(op, self.ty(inst), self.ty(x))
+                Steps::of_operation(op, self.ty(inst), self.ty(x))
             }
-            Node::Vconst { constant } => spelling::of_constant(self.ty(inst), self.bytes(constant)),
+            Node::Vconst { constant } => Steps::of_constant(self.ty(inst), self.bytes(constant)),
             Node::LoadLanes { order, ext, access } => {
                 let operand = format!("{} $x{:+}", flags(access, order), access.offset);
-                spelling::of_load(self.ty(inst), ext, access, &operand)
+                Steps::of_load(self.ty(inst), ext, access, &operand)
             }
             _ => None,
         }
     }
 
     /// All steps but the last get numbers beyond those of the function's values.
-    fn write_steps(&self, f: &mut Formatter, inst: Inst, steps: &str) -> fmt::Result {
+    fn write_steps(&self, f: &mut Formatter, inst: Inst, Steps(steps): &Steps) -> fmt::Result {
         let first = self.num_values() + spelling::MAX_STEPS * inst.index();
-        let mut names =
-            Vec::from_iter(('x'..).zip(self.args(inst).iter().map(|&it| self.number_of(it))));
-        let count = steps.split("; ").count();
-        for ((at, step), letter) in steps.split("; ").enumerate().zip('a'..) {
-            let is_last = at + 1 == count;
+        let operands = ["$x", "$y"].map(str::to_owned).into_iter().zip(self.args(inst));
+        let mut names = Vec::from_iter(operands.map(|(name, it)| (name, self.number_of(it))));
+        for (at, step) in steps.iter().enumerate() {
+            let is_last = at + 1 == steps.len();
             let number =
                 if is_last { self.number_of(inst) } else { self.log.number_of(first + at) };
-            let named = |text: String, (letter, number): &(char, u32)| {
-                text.replace(&format!("${letter}"), &format!("v{number}"))
+            let named = |text: String, (name, number): &(String, u32)| {
+                text.replace(name, &format!("v{number}"))
             };
-            writeln!(f, "    v{number} = {}", names.iter().fold(step.to_owned(), named))?;
-            names.push((letter, number));
+            writeln!(f, "    v{number} = {}", names.iter().fold(step.clone(), named))?;
+            names.push((format!("#{at}#"), number));
         }
         Ok(())
     }

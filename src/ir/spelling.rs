@@ -5,13 +5,116 @@ use super::types::{I8X16, I128};
 use super::{Access, Extension, Opcode, Type};
 
 /// The most steps that any instruction takes.
-pub(super) const MAX_STEPS: usize = 16;
+pub(super) const MAX_STEPS: usize = 32;
 
-/// The steps, separated by `;`. `$x` and `$y` are the operands, of which the first has the type
-/// `from`, and `$a` to `$o` the results of the steps in turn. The last gives the instruction's result.
-pub(super) fn of_operation(op: Opcode, ty: Type, from: Type) -> Option<String> {
+/// `$x` and `$y` are the instruction's operands, and `#0#` is the result of the first step. The last
+/// step gives the instruction's result.
+#[derive(Default)]
+pub(super) struct Steps(pub Vec<String>);
+
+impl Steps {
+    /// The first operand has the type `from`. `None` if CLIF has the instruction.
+    pub fn of_operation(op: Opcode, ty: Type, from: Type) -> Option<Self> {
+        use Opcode::*;
+        let (mut steps, operands) = (Self::default(), ["$x", "$y"].map(str::to_owned));
+        let halves = |steps: &mut Self, x| [LowHalf, HighHalf].map(|op| steps.half(op, from, x));
+        // CLIF has these for 128 bits at most.
+        let [low, high] = match op {
+            SwidenLow | UwidenLow | PromoteLow | SwidenHigh | UwidenHigh | PromoteHigh
+                if ty.is_double() =>
+            {
+                let is_low = matches!(op, SwidenLow | UwidenLow | PromoteLow);
+                let half = steps.half(if is_low { LowHalf } else { HighHalf }, from, "$x");
+                steps.widen(op, ty, half)
+            }
+            Snarrow | Unarrow | Truncate if ty.is_double() => ["$x", "$y"]
+                .map(|x| halves(&mut steps, x))
+                .map(|it| steps.apply(op, short(ty), &it)),
+            DotPairs | Swizzle if ty.is_double() => {
+                let [[a, b], [c, d]] = ["$x", "$y"].map(|x| halves(&mut steps, x));
+                [[a, c], [b, d]].map(|it| steps.apply(op, short(ty), &it))
+            }
+            _ => {
+                steps.add(&template(op, ty)?, &operands);
+                return Some(steps);
+            }
+        };
+        steps.apply(Concat, ty, &[low, high]);
+        Some(steps)
+    }
+
+    /// A constant of 256 bits has these bytes twice.
+    pub fn of_constant(ty: Type, bytes: u128) -> Option<Self> {
+        let mut steps = ty.is_double().then(Self::default)?;
+        let half = steps.add(&format!("vconst.{I8X16} {bytes:#034x}"), &[]);
+        steps.apply(Opcode::Concat, ty, &[half.clone(), half]);
+        Some(steps)
+    }
+
+    /// A load that widens. `operand` is the text of its flags and address.
+    pub fn of_load(ty: Type, ext: Extension, access: Access, operand: &str) -> Option<Self> {
+        let is_in_clif = !access.ty.is_vector() || (access.ty.bytes(), ty.bytes()) == (8, 16);
+        let mut steps = (!is_in_clif && ext != Extension::None).then(Self::default)?;
+        let (bits, mut lanes) = (access.ty.bits(), short(access.ty));
+        let vector = if bits < 128 {
+            format!("scalar_to_vector.i{bits}x{} $a; ", 128 / bits)
+        } else {
+            String::new()
+        };
+        let last = if bits < 128 { "$b" } else { "$a" };
+        let mut x = steps
+            .add(&format!("load.i{bits}{operand}; {vector}bitcast.{lanes} little {last}"), &[]);
+        let op = if ext == Extension::Sign { Opcode::SwidenLow } else { Opcode::UwidenLow };
+        while lanes.lane_bits() < ty.lane_bits() / if ty.is_double() { 2 } else { 1 } {
+            let wider = short(Type::int(2 * lanes.lane_bits() as u16)?);
+            (x, lanes) = (steps.apply(op, wider, &[x]), wider);
+        }
+        if ty.is_double() {
+            let halves = steps.widen(op, ty, x);
+            steps.apply(Opcode::Concat, ty, &halves);
+        }
+        Some(steps)
+    }
+
+    /// Appends the steps of a [`template`]. This and the following return the names of their results.
+    fn add(&mut self, template: &str, operands: &[String]) -> String {
+        let mut names = Vec::from_iter(('x'..).zip(operands.iter().cloned()));
+        for (step, letter) in template.split("; ").zip('a'..) {
+            let named = |text: String, (letter, name): &(char, String)| {
+                text.replace(&format!("${letter}"), name)
+            };
+            self.0.push(names.iter().fold(step.to_owned(), named));
+            names.push((letter, format!("#{}#", self.0.len() - 1)));
+        }
+        format!("#{}#", self.0.len() - 1)
+    }
+
+    fn apply(&mut self, op: Opcode, ty: Type, operands: &[String]) -> String {
+        let plain = || format!("{op} {}", operands.join(", "));
+        self.add(&template(op, ty).unwrap_or_else(plain), operands)
+    }
+
+    fn half(&mut self, op: Opcode, from: Type, x: &str) -> String {
+        self.apply(op, short(from), &[x.to_owned()])
+    }
+
+    /// Both halves of a short vector, each widened as `op` does.
+    fn widen(&mut self, op: Opcode, ty: Type, x: String) -> [String; 2] {
+        use Opcode::*;
+        let kinds = [[SwidenLow, SwidenHigh], [UwidenLow, UwidenHigh], [PromoteLow, PromoteHigh]];
+        let ops = kinds.into_iter().find(|kind| kind.contains(&op)).expect("it widens");
+        ops.map(|op| self.apply(op, short(ty), std::slice::from_ref(&x)))
+    }
+}
+
+fn short(ty: Type) -> Type {
+    ty.lane_type().filling(16)
+}
+
+/// Steps, separated by `;`. `$x` and `$y` are the operands, and `$a` onwards the results in turn.
+fn template(op: Opcode, ty: Type) -> Option<String> {
     use Opcode::*;
-    let (half, lane) = (ty.lane_bits() / 2, from.lane_type());
+    let half = ty.lane_bits() / 2;
     let right = if matches!(op, SaddPairs | SmulHalves) { "sshr" } else { "ushr" };
     Some(match op {
         SaddPairs | UaddPairs => format!(
@@ -31,10 +134,6 @@ pub(super) fn of_operation(op: Opcode, ty: Type, from: Type) -> Option<String> {
              band $h, $f; iadd $i, $j; iconst.i64 0x1000100010001; splat.{ty} $l; imul $k, $m; \
              iconst.i32 48; ushr $n, $o"
         ),
-        Truncate if ty.is_double() => format!(
-            "iconst.{lane} {:#x}; splat.{from} $a; band $x, $b; band $y, $b; uunarrow $c, $d",
-            u64::MAX >> (64 - ty.lane_bits())
-        ),
         Truncate => {
             let size = ty.lane_type().bytes() as u8;
             let mask =
@@ -42,18 +141,6 @@ pub(super) fn of_operation(op: Opcode, ty: Type, from: Type) -> Option<String> {
             format!(
                 "bitcast.{I8X16} little $x; bitcast.{I8X16} little $y; shuffle $a, $b, {mask:#034x}; \
                  bitcast.{ty} little $c"
-            )
-        }
-        // CLIF converts floats two at a time.
-        PromoteLow | PromoteHigh if ty.is_double() => {
-            let first = if op == PromoteHigh { 2 } else { 0 };
-            format!(
-                "bitcast.i64x4 little $x; extractlane $a, {first}; scalar_to_vector.i64x2 $b; \
-                 bitcast.f32x4 little $c; fvpromote_low $d; bitcast.i128 little $e; \
-                 extractlane $a, {}; scalar_to_vector.i64x2 $g; bitcast.f32x4 little $h; \
-                 fvpromote_low $i; bitcast.i128 little $j; splat.i128x2 $f; insertlane $l, $k, 1; \
-                 bitcast.{ty} little $m",
-                first + 1
             )
         }
         PromoteLow | PromoteHigh => format!(
@@ -74,32 +161,4 @@ pub(super) fn of_operation(op: Opcode, ty: Type, from: Type) -> Option<String> {
         ),
         _ => return None,
     })
-}
-
-/// The same for a constant of 256 bits, which has these bytes twice.
-pub(super) fn of_constant(ty: Type, bytes: u128) -> Option<String> {
-    ty.is_double().then(|| {
-        format!(
-            "vconst.{I8X16} {bytes:#034x}; bitcast.{I128} little $a; splat.{I128}x2 $b; \
-             bitcast.{ty} little $c"
-        )
-    })
-}
-
-/// The same for a widening load that CLIF lacks. `operand` is the text of its flags and address.
-pub(super) fn of_load(ty: Type, ext: Extension, access: Access, operand: &str) -> Option<String> {
-    if !access.ty.is_vector()
-        || ext == Extension::None
-        || (access.ty.bytes(), ty.bytes()) == (8, 16)
-    {
-        return None;
-    }
-    let (bits, count) = (access.ty.bits(), ty.bytes() / access.ty.bytes());
-    let lanes = access.ty.lane_type().filling(ty.bytes());
-    let widen = if ext == Extension::Sign { "swiden_low" } else { "uwiden_low" };
-    let again = if count == 4 { format!("; {widen} $d") } else { String::new() };
-    Some(format!(
-        "load.i{bits}{operand}; scalar_to_vector.i{bits}x{count} $a; bitcast.{lanes} little $b; \
-         {widen} $c{again}"
-    ))
 }

@@ -188,17 +188,22 @@ impl Shape {
         let exit = grows.map_or("return".into(), |_| format!("return_call fn1({})", list("v0")));
         let callee = if call_conv == "preserve_all" { "system_v" } else { call_conv };
         let cause = if falls_back { crate::DYNAMIC_SLOT } else { "" };
-        let early =
-            if is_wrapped { "brif v0, block2, block1\nblock1:\nreturn\nblock2:" } else { "" };
+        // A function with a slot makes its whole frame at once.
+        let (slot, start) = match is_wrapped {
+            true => (
+                "",
+                "brif v0, block2, block1\nblock1:\nreturn\nblock2:\nv1 = get_stack_pointer.i64",
+            ),
+            false => ("ss0 = explicit_slot 256", "v1 = stack_addr.i64 ss0"),
+        };
         format!(
             "function %f(i64) {call_conv} {{
-                ss0 = explicit_slot 256
+                {slot}
                 {cause}
                 fn0 = colocated %g() {callee}
                 fn1 = colocated %h({}) tail
             block0(v0: i64):
-                {early}
-                v1 = stack_addr.i64 ss0
+                {start}
                 {make}
                 call fn0()
                 {keep}
@@ -211,7 +216,10 @@ impl Shape {
 
 /// `kept` are the registers that the caller's state has besides the two pointers.
 fn check(triple: &str, shape: Shape, kept: &[usize]) {
-    let isa = isa_for(triple, if shape.is_wrapped { &[] } else { &["preserve_frame_pointers"] });
+    let isa = isa_for(
+        triple,
+        &[if shape.is_wrapped { "opt_level=speed" } else { "preserve_frame_pointers" }],
+    );
     let arch = Arch::of(isa.triple()).unwrap();
     let compiled = extfold::compile(&mut context(&shape.text()), &*isa).unwrap();
     assert_eq!(compiled.report.fallback().is_some(), shape.falls_back);
