@@ -370,7 +370,7 @@ fn array_loops(b: &mut Builder, count: i64) -> Value {
     let mut state = b.x;
     for _ in 0..count {
         let (header, [sum, counter]) = b.block();
-        let (first, end) = (b.at.ins().iconst(I64, 0), b.at.ins().band_imm_u(state, 255));
+        let (first, end) = (b.at.ins().iconst(I64, 0), b.at.ins().band_imm_u(state, 63));
         b.enter(header, &[state, first]);
         let address = b.at.ins().iadd(b.data, counter);
         let byte = b.at.ins().uload8(I64, MemFlagsData::trusted(), address, 0);

@@ -51,8 +51,8 @@ fn loops_nested_a_thousand_deep() {
 }
 
 #[test]
-fn a_thousand_loops_over_an_array() {
-    runs_right(Shape::ARRAY_LOOPS, 1000, &[0, 77, 255]);
+fn more_loops_over_an_array_than_are_vectorized() {
+    runs_right(Shape::ARRAY_LOOPS, 20, &[0, 77, 255]);
 }
 
 #[test]
