@@ -15,10 +15,7 @@ program() {
     name=$1
     shift
     echo "Building $name.wasm" >&2
-    need clang-22 clang-22
-    need wasm-ld-22 lld-22
-    need /usr/lib/wasm32-wasi/libc.a wasi-libc
-    need "$(clang-22 -print-resource-dir)/lib/wasi" libclang-rt-22-dev-wasm32
+    need_wasi
     clang-22 -w -o "$programs/native" "$here/programs/$name.c" "$@" -lm
     (cd "$programs" && ./native >"$name.expected" && rm native)
     # Clang would hand the result to a `wasm-opt` that happens to be installed.

@@ -25,7 +25,10 @@ impl fmt::Display for Target {
 
 /// The `.cwasm` image of the module in `file`.
 pub fn precompile(file: &Path, target: Target) -> Result<Vec<u8>> {
-    let mut config = Config::new();
+    precompile_as(Config::new(), file, target)
+}
+
+pub fn precompile_as(mut config: Config, file: &Path, target: Target) -> Result<Vec<u8>> {
     config.target(&format!("{target}-unknown-linux-gnu"))?;
     if let Target::X86_64 = target {
         // SAFETY: Wasmtime checks the host's features before it loads the image.

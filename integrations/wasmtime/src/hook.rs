@@ -3,12 +3,12 @@
 //! The hook is one for the whole process, so [`with`] says which backend it stands for. Wasmtime is
 //! built without parallel compilation: it compiles on the thread that asks it to.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::time::Duration;
 
-use extfold::cranelift_codegen::ir::Function;
+use extfold::cranelift_codegen::ir::{Function, InstructionData, Opcode};
 use extfold::cranelift_codegen::isa::TargetIsa;
 use extfold::cranelift_codegen::{CompiledCode, Context};
 use extfold::{Options, Pass};
@@ -66,6 +66,12 @@ struct State {
 }
 
 thread_local!(static STATE: RefCell<Option<State>> = const { RefCell::new(None) });
+thread_local!(static SABOTAGES: Cell<bool> = const { Cell::new(false) });
+
+/// Whether extfold is given an `iadd` for each `isub` from now on, which a test must notice.
+pub fn sabotage(is_on: bool) {
+    SABOTAGES.set(is_on);
+}
 
 /// Runs `work`, with `backend` compiling whatever it has Wasmtime compile.
 pub fn with<R>(backend: Backend, work: impl FnOnce() -> R) -> (R, Tally) {
@@ -101,6 +107,10 @@ fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<CompiledCode, Strin
             write_clif(clif, &ctx.func, isa).map_err(|error| error.to_string())?;
         }
 
+        if SABOTAGES.get() && is_wasm && state.extfold.is_some() {
+            add_for_subtract(&mut ctx.func);
+        }
+
         let start = cpu_time();
         let (code, fallback) = match &mut state.extfold {
             Some(backend) => {
@@ -126,6 +136,16 @@ fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<CompiledCode, Strin
         }
         Ok(code)
     })
+}
+
+fn add_for_subtract(func: &mut Function) {
+    let (layout, dfg) = (&func.stencil.layout, &mut func.stencil.dfg);
+    for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
+        if let InstructionData::Binary { opcode: opcode @ Opcode::Isub, .. } = &mut dfg.insts[inst]
+        {
+            *opcode = Opcode::Iadd;
+        }
+    }
 }
 
 /// Wasmtime names a core module's own functions `u0:N`, and its trampolines otherwise.

@@ -4,11 +4,14 @@ mod bench;
 mod compile;
 mod debug;
 mod exec;
+mod fuzz;
 mod hook;
+mod mode;
 mod profile;
 mod spec;
 mod traps;
 mod usage;
+mod workers;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -19,8 +22,9 @@ use clap::Parser;
 use wasmtime::{Config, OptLevel};
 use wasmtime_wasi::WasiCtxBuilder;
 
-use crate::compile::{Target, precompile};
+use crate::compile::{Target, precompile, precompile_as};
 use crate::hook::Backend;
+use crate::mode::Mode;
 
 /// Wasmtime with extfold as its backend.
 #[derive(Parser)]
@@ -29,7 +33,11 @@ enum Command {
     /// Runs the WebAssembly spec tests, and compares traps and backtraces with stock Cranelift's.
     Test(spec::Args),
     #[command(hide = true)]
-    TestOne { name: String, mode: spec::Mode, backend: Backend },
+    TestOne { name: String, mode: Mode, backend: Backend },
+    /// Compares the backends on generated programs.
+    Fuzz(fuzz::Args),
+    /// Compares the backends on these modules.
+    Compare(fuzz::Comparison),
     /// Runs a WASI preview 1 program, with the current folder open to it.
     Exec {
         #[arg(long, default_value = "extfold")]
@@ -74,6 +82,8 @@ enum Command {
     Clif {
         #[arg(long, default_value = "x86_64")]
         target: Target,
+        #[arg(long, default_value = "guards")]
+        mode: Mode,
         file: PathBuf,
     },
 }
@@ -82,6 +92,8 @@ fn main() -> Result<ExitCode> {
     match Command::parse() {
         Command::Test(args) => return spec::run(&args),
         Command::TestOne { name, mode, backend } => spec::run_one(&name, mode, backend)?,
+        Command::Fuzz(args) => return fuzz::run(&args),
+        Command::Compare(args) => fuzz::compare(&args)?,
         Command::Exec { backend, debug_info, unoptimized, print_text_address, command } => {
             let mut config = Config::new();
             config.debug_info(debug_info);
@@ -117,8 +129,8 @@ fn main() -> Result<ExitCode> {
                 usage::peak_memory()?,
             );
         }
-        Command::Clif { target, file } => {
-            let (image, clif) = hook::record_clif(|| precompile(&file, target));
+        Command::Clif { target, mode, file } => {
+            let (image, clif) = hook::record_clif(|| precompile_as(mode.config()?, &file, target));
             image?;
             std::io::stdout().write_all(clif.as_bytes())?;
         }

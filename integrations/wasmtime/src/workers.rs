@@ -1,0 +1,40 @@
+//! Spreads work over threads, and over copies of this program.
+
+use std::process::Command;
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+/// Does the work for each item, on all processors. Stops at an error.
+pub fn for_each<T>(
+    items: impl Iterator<Item = T> + Send,
+    work: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    let queue = Mutex::new(items);
+    let next = || queue.lock().unwrap().next();
+    let threads = std::thread::available_parallelism()?.get();
+    std::thread::scope(|scope| {
+        let start = |_| scope.spawn(|| std::iter::from_fn(next).try_for_each(&work));
+        let workers: Vec<_> = (0..threads).map(start).collect();
+        workers.into_iter().try_for_each(|worker| worker.join().unwrap())
+    })
+}
+
+/// An emulator does not follow the programs that its guest starts, so it is started anew.
+pub fn this_program() -> Result<Command> {
+    let program = std::env::current_exe()?;
+    let emulator = std::env::var("EXTFOLD_WASMTIME_EMULATOR").unwrap_or_default();
+    let mut words = emulator.split_whitespace();
+    let mut command = Command::new(words.next().map_or(program.clone(), Into::into));
+    if !emulator.is_empty() {
+        command.args(words).arg(program);
+    }
+    command.env("RUST_LIB_BACKTRACE", "0");
+    Ok(command)
+}
+
+/// Ends this process if it is still running after so long. A later call starts the count again.
+pub fn give_up_after(seconds: u32) {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::alarm(seconds) };
+}
