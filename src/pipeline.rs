@@ -121,7 +121,9 @@ passes! {
 
     ON_VIRTUAL: fn improve<T>(cx: Machine<T>) {
         /// Drops the extends of registers that are extended already.
-        FreeExtends = "free-extends" => mir::drop_free_extends(&mut cx.code, cx.func, cx.log),
+        FreeExtends = "free-extends" => {
+            mir::drop_free_extends(&mut cx.code, cx.func, cx.settings.verifies, cx.log);
+        },
         /// Makes the target's own improvements on virtual registers, such as AArch64's load pairs.
         Refine = "refine" => cx.target.refine(&mut cx.code),
         /// Drops the comparisons whose answer the flags still hold.

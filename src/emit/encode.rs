@@ -1,6 +1,6 @@
 //! What emission asks of a target.
 
-use super::{Assembly, Label, Span, Table};
+use super::{Assembly, Label, Linkage, Span, Table};
 use crate::frame::Frame;
 use crate::mir::{Op, Reg, TailCall, Target};
 
@@ -10,6 +10,8 @@ pub(crate) trait Encode: Target {
 
     /// Whether short loops are known to gain from being fitted into cache lines.
     const FITS_LOOPS: bool = false;
+
+    const LINKAGE: Linkage;
 
     /// Makes the record, and guards the stack.
     fn emit_prologue(&self, asm: &mut Assembly<Self::Span>, frame: &Frame);

@@ -2,20 +2,24 @@
 
 mod align;
 mod assembly;
+mod balance;
 mod encode;
 mod labels;
 mod layout;
 mod record;
 mod sites;
 
+use regalloc2::PRegSet;
+
 use crate::frame::Frame;
 use crate::ir::{self, Function, SourceLoc};
-use crate::mir::{Code, Condition, Exit, Marker, Op, Size};
+use crate::mir::{Block, Code, Condition, Exit, Marker, Op, Size, preg};
 use crate::report::Failure;
 use crate::settings::{OptLevel, Settings};
 use align::tight_loops;
 use assembly::Assembled;
 pub(crate) use assembly::{Assembly, Label, Span, Table};
+pub(crate) use balance::{Linkage, Motion};
 pub(crate) use encode::Encode;
 pub(crate) use labels::Home;
 pub(crate) use layout::lay_out;
@@ -53,11 +57,13 @@ pub(crate) fn emit<T: Encode>(
     let emit = |entry_size| {
         // Nearly every instruction has a source location of its own, if any has.
         let records = if func.sources.is_empty() { 8 + insts / 4 } else { 8 + 5 * insts / 4 };
-        let asm = Assembly::new(code.blocks.len(), 64 + USUAL_BYTES * insts, records, entry_size);
+        let mut asm = Assembly::new(code.blocks.len(), 64 + USUAL_BYTES * insts, records, entry_size);
+        asm.motions = settings.checks_allocation.then(Vec::new);
         let described = if code.locations.is_empty() { 0 } else { code.blocks.len() };
         let boundaries = vec![Vec::new(); described];
         let mut emission = Emission { target, settings, func, code, layout, asm, boundaries };
         emission.blocks(frame);
+        emission.check_balance()?;
         emission.finish(frame)
     };
     // How long the code is shows only once it is emitted, so a doubtful case may be emitted twice.
@@ -177,6 +183,7 @@ impl<T: Encode> Emission<'_, T> {
         let block = &self.code.blocks[index as usize];
         self.boundary(index);
         self.source(block.exit_origin);
+        let given_up = self.note_exit(block, frame);
         let Self { target, asm, func, .. } = self;
         let go_to = |asm: &mut Assembly<T::Span>, to: u32| {
             if next != Some(to) {
@@ -206,7 +213,33 @@ impl<T: Encode> Emission<'_, T> {
                 target.emit_trap(asm);
             }
         }
+        given_up.into_iter().for_each(|bytes| self.asm.note(Motion::Left(bytes)));
         self.boundary(index);
+    }
+
+    /// If the frame is to be checked and the block leaves the function, how much of the arguments it
+    /// must give up. The allocation's checker has seen that a bare block changes no saved register.
+    fn note_exit(&mut self, block: &Block<T>, frame: &Frame) -> Option<i64> {
+        self.asm.motions.as_ref()?;
+        let mut changed = if block.is_bare { PRegSet::empty() } else { self.code.written };
+        if let Some(link) = T::LINKAGE.link.filter(|_| frame.has_record || block.calls()) {
+            changed.add(preg(link.place()));
+        }
+        self.asm.note(Motion::body(frame, changed));
+        let passed = match &block.exit {
+            Exit::Return(_) => 0,
+            Exit::TailCall(call) => call.stack_bytes,
+            _ => return None,
+        };
+        self.asm.note(Motion::Leaving);
+        let convention = self.target.convention(frame.call_conv).expect("it is supported");
+        Some(i64::from(convention.popped_bytes(&self.func.signature)) - i64::from(passed))
+    }
+
+    fn check_balance(&mut self) -> Result<(), Failure> {
+        let Some(motions) = self.asm.motions.take() else { return Ok(()) };
+        let convention = self.target.convention(self.code.call_conv).expect("it is supported");
+        balance::check(&motions, T::LINKAGE, convention.callee_saved).map_err(Failure::Internal)
     }
 
     fn source(&mut self, origin: Option<ir::Inst>) {

@@ -126,10 +126,7 @@ impl Frame {
         }
         let size = size as u32;
 
-        let arguments = match convention.callee_pops {
-            true => convention.argument_bytes(&func.signature),
-            false => 0,
-        };
+        let arguments = convention.popped_bytes(&func.signature);
         let popped = arguments.max(tail_call_bytes.unwrap_or(0));
         let growth = popped - arguments;
         // A callee makes its record before it looks at the stack, so its caller answers for that.

@@ -94,16 +94,5 @@ impl<T: Select> Lowering<'_, T> {
 
 /// Its exit is a trap until lowering gives it another.
 fn empty_block<T: Select>(depth: u8, cold: bool) -> Block<T> {
-    Block {
-        params: SmallVec::new(),
-        insts: Vec::new(),
-        exit: Exit::Trap(TrapCode::HEAP_OUT_OF_BOUNDS),
-        exit_origin: None,
-        succs: SmallVec::new(),
-        depth,
-        cold,
-        returns_at_once: false,
-        is_bare: false,
-        heads: None,
-    }
+    Block { depth, cold, ..Block::new(Exit::Trap(TrapCode::HEAP_OUT_OF_BOUNDS), &[]) }
 }

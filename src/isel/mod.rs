@@ -19,7 +19,7 @@ mod wide;
 
 use std::collections::BTreeMap;
 
-use regalloc2::{PRegSet, RegClass};
+use regalloc2::RegClass;
 use smallvec::SmallVec;
 
 use crate::analysis::{Flow, Order};
@@ -115,19 +115,13 @@ pub(crate) fn select<T: Select>(
 ) -> Result<Code<T>, Failure> {
     log.start_selection();
     let code = Code {
-        blocks: Vec::new(),
-        call_conv: func.signature.call_conv,
-        num_regs: 0,
-        outgoing_bytes: 0,
-        spill_bytes: 0,
         float_size: match (func.has_doubles, func.has_vectors()) {
             (true, _) => Size::S256,
             (_, true) => Size::S128,
             _ => Size::S64,
         },
         has_labels: func.labels.is_some(),
-        written: PRegSet::empty(),
-        locations: Vec::new(),
+        ..Code::new(func.signature.call_conv, Vec::new())
     };
     let mut cx = Lowering {
         target,

@@ -205,6 +205,11 @@ impl Convention {
         self.assign(signature).args.stack_bytes
     }
 
+    /// How much of that the callee gives up.
+    pub fn popped_bytes(&self, signature: &Signature) -> u32 {
+        if self.callee_pops { self.argument_bytes(signature) } else { 0 }
+    }
+
     /// The register that the `vmctx` parameter arrives in.
     pub fn vmctx(&self, signature: &Signature) -> Option<PReg> {
         let index = signature.special_param_index(ArgumentPurpose::VMContext)?;

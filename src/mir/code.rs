@@ -29,6 +29,8 @@ pub(crate) struct Code<T: Target> {
     /// Where allocation put the labelled values. These count the instructions of each block, so
     /// while there are any, instructions may only be appended.
     pub locations: Vec<Labelled>,
+    /// For the verifier: the extends that were dropped, each with the register that stands for it.
+    pub relied: Vec<(Reg, Extension, Size)>,
 }
 
 /// A label's place during some instructions of one block.
@@ -352,6 +354,22 @@ fn visit_fixed(regs: &mut [Fixed], role: fn(PReg) -> Role, visitor: &mut impl Vi
 }
 
 impl<T: Target> Block<T> {
+    /// One that is empty, and in no loop.
+    pub fn new(exit: Exit<T>, succs: &[u32]) -> Self {
+        Self {
+            params: SmallVec::new(),
+            insts: Vec::new(),
+            exit,
+            exit_origin: None,
+            succs: succs.into(),
+            depth: 0,
+            cold: false,
+            returns_at_once: false,
+            is_bare: false,
+            heads: None,
+        }
+    }
+
     pub fn calls(&self) -> bool {
         self.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))
     }
@@ -362,6 +380,21 @@ impl<T: Target> Block<T> {
 }
 
 impl<T: Target> Code<T> {
+    pub fn new(call_conv: CallConv, blocks: Vec<Block<T>>) -> Self {
+        Self {
+            blocks,
+            call_conv,
+            num_regs: 0,
+            outgoing_bytes: 0,
+            spill_bytes: 0,
+            float_size: Size::S64,
+            has_labels: false,
+            written: PRegSet::empty(),
+            locations: Vec::new(),
+            relied: Vec::new(),
+        }
+    }
+
     pub fn temp(&mut self, class: RegClass) -> Reg {
         self.num_regs += 1;
         Reg::virtual_at(class, self.num_regs - 1)
@@ -427,7 +460,10 @@ impl<T: Target> Code<T> {
                 args.iter_mut().for_each(|arg| renamer.read(arg));
             }
         }
-        self.num_regs = renamer.count;
+        let count = renamer.count;
+        self.relied.iter_mut().for_each(|(reg, ..)| renamer.read(reg));
+        self.relied.retain(|(reg, ..)| reg.index().is_some_and(|index| index < count));
+        self.num_regs = count;
     }
 }
 

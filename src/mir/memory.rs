@@ -101,10 +101,10 @@ impl Memory {
     #[inline]
     pub fn operands(&mut self, visitor: &mut impl Visitor) {
         if let Base::Reg(base) = &mut self.base {
-            visitor.read(base);
+            visitor.address(base);
         }
         if let Some(index) = &mut self.index {
-            visitor.read(&mut index.source);
+            visitor.address(&mut index.source);
         }
     }
 }

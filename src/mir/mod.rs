@@ -14,7 +14,7 @@ mod upper;
 pub(crate) use abi::{
     Convention, Location, Locations, Pairs, Passing, Placement, Slots, Throws, class_of, returns_of,
 };
-pub(crate) use check::{Meaning, check_allocated, check_form};
+pub(crate) use check::{Meaning, check_allocated, check_form, has_classes};
 pub(crate) use code::{
     Block, Call, Callee, Code, Exit, Fixed, Inst, Labelled, Loop, Marker, Op, Special, TailCall,
 };

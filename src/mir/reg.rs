@@ -131,6 +131,11 @@ pub(crate) trait Visitor {
         self.visit(reg, Role::Read);
     }
 
+    /// Reads a part of an address.
+    fn address(&mut self, reg: &mut Reg) {
+        self.read(reg);
+    }
+
     fn write(&mut self, reg: &mut Reg) {
         self.visit(reg, Role::Write);
     }

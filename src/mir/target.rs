@@ -30,6 +30,8 @@ pub(crate) trait Target: Sized + Clone + Debug {
     const HALF_SAVED: PRegSet = PRegSet::empty();
     /// The registers that may hold 256 bits, of which a call keeps half at most.
     const DOUBLE_REGISTERS: PRegSet = PRegSet::empty();
+    /// The register that reads as zero, if there is one.
+    const ZERO: Option<Reg> = None;
 
     /// Reads the features and flags that the target honours.
     fn new(settings: &Settings) -> Self;
@@ -108,6 +110,9 @@ pub(crate) trait Instruction: Copy + Debug + PartialEq {
     fn operands(&mut self, visitor: &mut impl Visitor);
 
     fn effects(&self) -> Effects;
+
+    /// Whether each register is one that can be encoded in its place.
+    fn is_well_formed(self) -> bool;
 
     /// Whether it depends on the flags that came before it.
     fn reads_flags(&self) -> bool;

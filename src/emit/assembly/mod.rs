@@ -7,7 +7,7 @@ mod resolve;
 
 use rustc_hash::FxHashMap;
 
-use super::{Record, Reloc, UnwindInst};
+use super::{Motion, Record, Reloc, UnwindInst};
 use crate::frame::Frame;
 use crate::ir::{Name, Origin, SourceLoc, TrapCode};
 use crate::mir::Size;
@@ -84,6 +84,8 @@ pub(crate) struct Assembly<S> {
     alignment: u32,
     source: SourceLoc,
     handlers: Pool<(Origin, u32)>,
+    /// Present if they are to be checked.
+    pub(super) motions: Option<Vec<Motion>>,
 
     // What follows the code.
     traps: Pool<(TrapCode, SourceLoc)>,
@@ -143,6 +145,7 @@ impl<S: Span> Assembly<S> {
             alignment: 1,
             source: SourceLoc::default(),
             handlers: Pool::default(),
+            motions: None,
             traps: Pool::default(),
             constants: Pool::default(),
             tables: Pool::default(),
@@ -158,6 +161,14 @@ impl<S: Span> Assembly<S> {
     #[inline]
     pub fn put(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Says what the last instruction does to the frame.
+    #[inline]
+    pub fn note(&mut self, motion: Motion) {
+        if let Some(motions) = &mut self.motions {
+            motions.push(motion);
+        }
     }
 
     /// The bytes that were put last.

@@ -1,9 +1,11 @@
-//! Verifies code whose registers are virtual: its SSA form, its register classes, and its flags.
+//! Verifies code whose registers are virtual: its SSA form, its register classes, its flags, and the
+//! upper bits that it relies on.
 
 use regalloc2::RegClass;
 
+use super::upper::check_upper;
 use super::{Verdict, branches_on_flags, ensure, formula_result, reads_flags};
-use crate::mir::{Block, Code, Exit, Op, Reg, Role, Target};
+use crate::mir::{Block, Code, Exit, Instruction, Op, Reg, Role, Target, Visitor};
 
 struct Form {
     /// That of each virtual register which has been written so far.
@@ -21,7 +23,8 @@ pub(crate) fn check_form<T: Target>(code: &Code<T>) -> Verdict {
     code.blocks.iter().enumerate().try_for_each(|(index, block)| {
         form.block(code, block, form.entries[index].1)
             .map_err(|fault| format!("block{index}: {fault}"))
-    })
+    })?;
+    check_upper(code)
 }
 
 impl Form {
@@ -81,15 +84,35 @@ impl Form {
     }
 }
 
-/// Of the operations that both targets share.
 fn has_right_classes<T: Target>(op: &Op<T>) -> bool {
-    let mut ints = Vec::new();
-    let mut note = |reg: &mut Reg, _| ints.push(*reg);
     match *op {
-        Op::Move { dst, src } => return dst.class() == src.class(),
-        Op::Load { mut mem, .. } | Op::Store { mut mem, .. } => mem.operands(&mut note),
-        Op::Target(_) | Op::Call(_) | Op::Arguments(_) | Op::Marker(_) => {}
-        _ => op.clone().operands(&mut note),
+        Op::Target(inst) => inst.is_well_formed(),
+        Op::Move { dst: reg, .. } | Op::Load { dst: reg, .. } | Op::Store { src: reg, .. } => {
+            has_classes(op, [reg.class(); 2])
+        }
+        Op::Call(_) | Op::Arguments(_) | Op::Marker(_) => true,
+        _ => has_classes(op, [RegClass::Int; 2]),
     }
-    ints.iter().all(|reg| reg.class() == RegClass::Int)
+}
+
+/// Whether the operands are of the first class, the results of the second, and addresses integers.
+/// A zero register is no address: there its number means the stack pointer.
+pub(crate) fn has_classes<T: Target>(op: &Op<T>, classes: [RegClass; 2]) -> bool {
+    struct Judge {
+        classes: [RegClass; 2],
+        zero: Option<Reg>,
+        agrees: bool,
+    }
+    impl Visitor for Judge {
+        fn visit(&mut self, reg: &mut Reg, role: Role) {
+            self.agrees &= reg.class() == self.classes[usize::from(!role.is_read())];
+        }
+
+        fn address(&mut self, reg: &mut Reg) {
+            self.agrees &= reg.class() == RegClass::Int && Some(*reg) != self.zero;
+        }
+    }
+    let mut judge = Judge { classes, zero: T::ZERO, agrees: true };
+    op.clone().operands(&mut judge);
+    judge.agrees
 }

@@ -1,16 +1,18 @@
-//! Checks of machine code. They share no analysis with the passes that they check.
+//! Checks of machine code. They share no analysis with the passes that they check, only what each
+//! instruction says of itself.
 
 mod allocated;
 mod form;
 mod meaning;
 #[cfg(test)]
 mod tests;
+mod upper;
 
 use smallvec::SmallVec;
 
 use super::{Condition, Exit, Instruction, Op, Reg, Role, Target, Visitor};
 pub(crate) use allocated::check_allocated;
-pub(crate) use form::check_form;
+pub(crate) use form::{check_form, has_classes};
 pub(crate) use meaning::Meaning;
 
 /// What is wrong, and where.

@@ -3,7 +3,7 @@
 use regalloc2::{PReg, PRegSet, RegClass};
 
 use super::{Meaning, check_allocated, check_form};
-use crate::ir::{CallConv, TrapCode};
+use crate::ir::{CallConv, Extension, TrapCode};
 use crate::mir::{
     Area, Base, Block, Call, Callee, Code, Exit, Inst, Marker, Memory, Op, Reg, Size, Target,
 };
@@ -58,32 +58,12 @@ fn choose([dst, a, b]: [Reg; 3]) -> Op<X64> {
 }
 
 fn block(params: &[Reg], ops: Vec<Op<X64>>, exit: Exit<X64>, succs: &[u32]) -> Block<X64> {
-    Block {
-        params: params.into(),
-        insts: ops.into_iter().map(|op| Inst { op, origin: None }).collect(),
-        exit,
-        exit_origin: None,
-        succs: succs.into(),
-        depth: 0,
-        cold: false,
-        returns_at_once: false,
-        is_bare: false,
-        heads: None,
-    }
+    let insts = ops.into_iter().map(|op| Inst { op, origin: None }).collect();
+    Block { params: params.into(), insts, ..Block::new(exit, succs) }
 }
 
 fn code(blocks: Vec<Block<X64>>) -> Code<X64> {
-    Code {
-        blocks,
-        call_conv: CallConv::SystemV,
-        num_regs: 8,
-        outgoing_bytes: 0,
-        spill_bytes: 16,
-        float_size: Size::S64,
-        has_labels: false,
-        written: PRegSet::empty(),
-        locations: Vec::new(),
-    }
+    Code { num_regs: 8, spill_bytes: 16, ..Code::new(CallConv::SystemV, blocks) }
 }
 
 fn before() -> Code<X64> {
@@ -130,7 +110,8 @@ fn checked_after(damage: Damage) -> Result<(), String> {
 
 #[test]
 fn sound_code_passes() {
-    assert_eq!(check_form(&before()), Ok(()));
+    let relied = vec![(v(2), Extension::Zero, Size::S8)];
+    assert_eq!(check_form(&Code { relied, ..before() }), Ok(()));
     assert_eq!(checked_after(|_| {}), Ok(()));
     let remade: Damage = |code| {
         code.blocks[0].insts.remove(1);
@@ -141,12 +122,17 @@ fn sound_code_passes() {
 
 #[test]
 fn malformed_code_is_refused() {
-    let cases: [(Damage, &str); 7] = [
+    let cases: [(Damage, &str); 9] = [
         (|it| it.blocks[1].insts.swap(0, 1), "reads the unwritten %4"),
         (|it| insert(it, 2, 0, Op::Constant { dst: v(2), value: 1 }), "a second time to %2"),
         (|it| insert(it, 3, 0, Op::Constant { dst: r(RAX), value: 0 }), "reads lost flags"),
         (|it| insert(it, 1, 2, call(v(0), v(0), r(RAX))), "branches on lost flags"),
         (|it| it.blocks[2].exit = Exit::Jump(<_>::default()), "do not suit the parameters"),
+        (|it| it.relied.push((v(3), Extension::Zero, Size::S32)), "%3 is no longer extended"),
+        (
+            |it| it.blocks[3].insts[0].op = choose([v(7), v(6), Reg::virtual_at(RegClass::Float, 2)]),
+            "of the wrong class",
+        ),
         (|it| it.blocks[1].succs[0] = 3, "forks into a join"),
         (
             |it| insert(it, 2, 0, Op::Move { dst: Reg::virtual_at(RegClass::Float, 7), src: v(0) }),

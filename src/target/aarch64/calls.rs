@@ -8,7 +8,7 @@ use super::inst::{Inst, Operand};
 use super::opcode::AluOp;
 use super::protection::XPACLRI;
 use super::span::Span;
-use crate::emit::Reloc;
+use crate::emit::{Motion, Reloc};
 use crate::frame::Frame;
 use crate::ir::{Name, TrapCode};
 use crate::mir::{Call, Callee, Reg, Size, Special, TailCall};
@@ -32,6 +32,7 @@ impl Emitter<'_> {
         }
         self.0.call_site(call.site, call.tagged);
         if call.popped > 0 {
+            self.0.note(Motion::Add { dst: SP, src: SP, amount: call.popped.into() });
             self.add(SP, SP, -i64::from(call.popped));
         }
         if call.patchable {

@@ -8,7 +8,7 @@ use super::opcode::{AluOp, Cc, Shift};
 use super::span::Span;
 use super::{AArch64, immediate};
 use crate::analysis::address::Index;
-use crate::emit::{Assembly, Reloc, Table};
+use crate::emit::{Assembly, Motion, Reloc, Table};
 use crate::frame::Frame;
 use crate::ir::{Extension, Symbol};
 use crate::mir::{Base, Memory, Op, Reg, Size};
@@ -111,6 +111,7 @@ impl Emitter<'_> {
 
     /// `dst = src + amount`. Either may be the stack pointer, which never overshoots.
     pub fn add(&mut self, dst: Reg, mut src: Reg, amount: i64) {
+        self.0.note(Motion::Add { dst, src, amount });
         let op = if amount < 0 { AluOp::Sub } else { AluOp::Add };
         let mut add = |this: &mut Self, b| {
             this.inst(Inst::alu(op, Size::S64, dst, std::mem::replace(&mut src, dst), b));

@@ -8,11 +8,12 @@ use super::AArch64;
 use super::abi::{FP, LR, PINNED, SCRATCH, SECOND_SCRATCH, SP, ZR};
 use super::emit::Emitter;
 use super::encode::{self, Offset, Transfer};
+use super::immediate::pair_offset;
 use super::inst::{Cond, Inst, Operand};
 use super::opcode::{AluOp, Cc};
 use super::protection::Landing;
 use super::span::Span;
-use crate::emit::{Reloc, UnwindInst};
+use crate::emit::{Motion, Reloc, UnwindInst};
 use crate::frame::{Frame, Probes, RECORD_BYTES, StackLimit};
 use crate::ir::{CallConv, Extension, TrapCode};
 use crate::mir::{Base, Memory, Reg, Size};
@@ -110,9 +111,8 @@ impl Emitter<'_> {
         // `x29` goes from one whole record to the other, so an unwinder always finds one.
         if frame.growth > 0 {
             self.add(SP, SP, -i64::from(frame.growth));
-            self.fitting(encode::access(Transfer::Load, Size::S64, SCRATCH, FP, Offset::Fixed(0)));
-            let record = [SCRATCH, LR];
-            self.fitting(encode::pair(Transfer::Store, Size::S64, record, SP, Offset::Fixed(0)));
+            self.keep(Transfer::Load, Size::S64, &[SCRATCH], FP, Offset::Fixed(0));
+            self.keep(Transfer::Store, Size::S64, &[SCRATCH, LR], SP, Offset::Fixed(0));
             self.add(FP, SP, 0);
         }
     }
@@ -219,14 +219,9 @@ impl Emitter<'_> {
             );
         }
         if frame.has_record {
-            let both = Offset::After((RECORD_BYTES + popped).into());
-            match encode::pair(Transfer::Load, Size::S64, [FP, LR], SP, both) {
-                Some(word) => {
-                    self.word(word);
-                    popped = 0;
-                }
-                None => self.stack(Transfer::Load, Size::S64, &[FP, LR], RECORD_BYTES),
-            }
+            let fits = pair_offset((RECORD_BYTES + popped).into(), Size::S64).is_some();
+            let along = if fits { std::mem::take(&mut popped) } else { 0 };
+            self.stack(Transfer::Load, Size::S64, &[FP, LR], RECORD_BYTES + along);
         }
         if popped > 0 {
             self.add(SP, SP, popped.into());
@@ -250,9 +245,28 @@ impl Emitter<'_> {
             Transfer::Store => Offset::Before(-i64::from(bytes)),
             _ => Offset::After(bytes.into()),
         };
+        self.keep(how, size, regs, SP, at);
+    }
+
+    /// Stores or loads one register or two.
+    fn keep(&mut self, how: Transfer, size: Size, regs: &[Reg], base: Reg, at: Offset) {
         self.fitting(match *regs {
-            [first, second] => encode::pair(how, size, [first, second], SP, at),
-            _ => encode::access(how, size, regs[0], SP, at),
+            [first, second] => encode::pair(how, size, [first, second], base, at),
+            _ => encode::access(how, size, regs[0], base, at),
         });
+        let (start, amount) = match at {
+            Offset::Fixed(offset) => (offset, 0),
+            Offset::Before(step) => (step, step),
+            Offset::After(step) => (0, step),
+            Offset::Index(_) => unreachable!("no frame is indexed"),
+        };
+        let bytes = size.bytes();
+        for (&reg, offset) in regs.iter().zip([start, start + i64::from(bytes)]) {
+            self.0.note(match how {
+                Transfer::Store => Motion::Store { src: reg, base, offset, bytes },
+                _ => Motion::Load { dst: reg, base, offset, bytes },
+            });
+        }
+        self.0.note(Motion::Add { dst: base, src: base, amount });
     }
 }

@@ -234,6 +234,10 @@ impl Instruction for Inst {
         }
     }
 
+    fn is_well_formed(self) -> bool {
+        super::form::is_well_formed(self)
+    }
+
     fn reads_flags(&self) -> bool {
         let selects = matches!(self, Self::Select { .. } | Self::FloatSelect { .. });
         selects || matches!(self, Self::CompareIf { .. } | Self::Wide(Wide::WithCarry { .. }))

@@ -7,6 +7,7 @@ mod chains;
 mod emit;
 mod encode;
 mod flags;
+mod form;
 mod frame;
 mod immediate;
 mod inst;
@@ -24,7 +25,7 @@ mod wide;
 use regalloc2::{MachineEnv, PReg, PRegSet};
 
 use crate::analysis::address::Shape;
-use crate::emit::{Assembly, Encode, Label, Table};
+use crate::emit::{Assembly, Encode, Label, Linkage, Table};
 use crate::frame::Frame;
 use crate::ir::CallConv;
 use crate::isel::select_by_rules;
@@ -54,6 +55,7 @@ impl Target for AArch64 {
     type Inst = Inst;
     type Cond = Cond;
 
+    const ZERO: Option<Reg> = Some(abi::ZR);
     const RETURN_ADDRESS_BYTES: u32 = 0;
     const TAIL_CALLEE: PReg = abi::X9;
     const POLL: crate::mir::Poll = abi::POLL;
@@ -169,6 +171,9 @@ select_by_rules!(AArch64, lower::rules);
 
 impl Encode for AArch64 {
     type Span = Span;
+
+    const LINKAGE: Linkage =
+        Linkage { stack_pointer: abi::SP, frame_pointer: abi::FP, link: Some(abi::LR) };
 
     fn emit_prologue(&self, asm: &mut Assembly<Span>, frame: &Frame) {
         Emitter(asm).prologue(self, frame);

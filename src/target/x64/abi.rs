@@ -4,10 +4,10 @@ use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 use super::X64;
 use crate::ir::CallConv;
-use crate::mir::{Convention, Pairs, Placement, Poll, Throws};
+use crate::mir::{Reg, Convention, Pairs, Placement, Poll, Throws};
 use crate::settings::TlsModel;
 
-const fn gpr(encoding: usize) -> PReg {
+pub(super) const fn gpr(encoding: usize) -> PReg {
     PReg::new(encoding, RegClass::Int)
 }
 
@@ -22,6 +22,8 @@ pub(super) const RBX: PReg = gpr(3);
 pub(super) const XMM0: PReg = xmm(0);
 const RSI: PReg = gpr(6);
 const RDI: PReg = gpr(7);
+pub(super) const SP: Reg = Reg::physical(gpr(4));
+pub(super) const FP: Reg = Reg::physical(gpr(5));
 pub(super) const PINNED: PReg = gpr(15);
 pub(super) const POLL: Poll = Poll { pointer: gpr(11), context: RDI, scratch: gpr(10) };
 

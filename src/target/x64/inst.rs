@@ -293,6 +293,10 @@ impl Instruction for Inst {
         Effects { writes_flags, only_compares: compares && !accesses_memory, accesses_memory }
     }
 
+    fn is_well_formed(self) -> bool {
+        super::form::is_well_formed(self)
+    }
+
     fn reads_flags(&self) -> bool {
         let takes_carry = matches!(self, Self::Alu { op: AluOp::Adc | AluOp::Sbb, .. });
         takes_carry || matches!(self, Self::Set { .. } | Self::Choose { .. })

@@ -6,6 +6,7 @@ mod carries;
 mod cond;
 mod encode;
 mod flags;
+mod form;
 mod inst;
 mod lower;
 mod overwrite;
@@ -17,7 +18,7 @@ mod wide;
 use regalloc2::{MachineEnv, PReg, PRegSet};
 
 use crate::analysis::address::Shape;
-use crate::emit::{Assembly, Encode, Label, Table};
+use crate::emit::{Assembly, Encode, Label, Linkage, Table};
 use crate::frame::Frame;
 use crate::ir::{CallConv, Extension};
 use crate::isel::select_by_rules;
@@ -215,6 +216,9 @@ impl Encode for X64 {
     type Span = Jump;
 
     const FITS_LOOPS: bool = true;
+
+    const LINKAGE: Linkage =
+        Linkage { stack_pointer: abi::SP, frame_pointer: abi::FP, link: None };
 
     fn emit_prologue(&self, asm: &mut Assembly<Jump>, frame: &Frame) {
         Encoder::new(self, asm, Some(frame)).prologue(frame);

@@ -59,30 +59,10 @@ fn code(rng: &mut Rng) -> Code<AArch64> {
             let class = CLASSES[usual ^ usize::from(rng.u32(..8) == 0)];
             Inst { op: op(rng, class, float_size), origin: None }
         });
-        Block {
-            params: Default::default(),
-            insts: insts.collect(),
-            exit,
-            exit_origin: None,
-            succs: succs.into(),
-            depth: 0,
-            cold: false,
-            returns_at_once: false,
-            is_bare: false,
-            heads: None,
-        }
+        Block { insts: insts.collect(), ..Block::new(exit, &succs) }
     };
-    Code {
-        blocks: (0..count).map(block).collect(),
-        call_conv: CallConv::SystemV,
-        num_regs: 0,
-        outgoing_bytes: 0,
-        spill_bytes: 8 * WORDS as u32,
-        float_size,
-        has_labels: false,
-        written: PRegSet::empty(),
-        locations: Vec::new(),
-    }
+    let blocks = (0..count).map(block).collect();
+    Code { spill_bytes: 8 * WORDS as u32, float_size, ..Code::new(CallConv::SystemV, blocks) }
 }
 
 /// Takes a random path, and gives what the registers and slots hold after each block. Every word that

@@ -34,6 +34,7 @@ impl Encoder<'_> {
             Callee::Poll(code) => return self.poll(*code, call.site),
         }
         self.asm.call_site(call.site, call.tagged);
+        self.note_stack(call.popped as i32);
         self.move_stack(-(call.popped as i32));
         if call.patchable {
             self.asm.patchable_since(start);

@@ -10,12 +10,15 @@ use cranelift_assembler_x64::{Amode, GprMem};
 use regalloc2::{PReg, RegClass};
 
 use super::{Encoder, offset_from};
-use crate::emit::{Reloc, UnwindInst};
+use crate::emit::{Motion, Reloc, UnwindInst};
 use crate::frame::{Frame, Probes, RECORD_BYTES, StackLimit};
 use crate::ir::{CallConv, LibCall, Name, TrapCode};
 use crate::mir::{Base, Call, Callee, Memory, Reg, Size};
 use crate::target::x64::Cond;
+use crate::target::x64::abi::{FP, SP, gpr};
 
+/// No real register: where a word is on its way from memory to memory.
+const BUS: Reg = Reg::physical(gpr(16));
 const LEAVE: u8 = 0xc9;
 /// More probes than this are shorter as a loop.
 const MAX_UNROLLED_PROBES: u32 = 2;
@@ -30,9 +33,9 @@ impl Encoder<'_> {
         }
         let offset_downward_to_clobbers = offset_of_saves(frame);
         let offset_upward_to_caller_sp = RECORD_BYTES;
-        put!(self, pushq_o(RBP));
+        self.push(RBP);
         self.asm.unwind(frame, UnwindInst::PushFrameRegs { offset_upward_to_caller_sp });
-        put!(self, movq_mr(RBP, RSP));
+        self.point_at_record();
         self.asm.unwind(
             frame,
             UnwindInst::DefineNewFrame { offset_upward_to_caller_sp, offset_downward_to_clobbers },
@@ -41,9 +44,12 @@ impl Encoder<'_> {
         // `rbp` goes from one whole record to the other, so an unwinder always finds one.
         if frame.growth > 0 {
             self.move_stack(RECORD_BYTES as i32 - frame.growth as i32);
-            put!(self, pushq_m(return_address()));
-            put!(self, pushq_m(offset_from(RBP, 0)));
-            put!(self, movq_mr(RBP, RSP));
+            for offset in [8, 0] {
+                put!(self, pushq_m(offset_from(RBP, offset)));
+                self.asm.note(Motion::Load { dst: BUS, base: FP, offset: offset.into(), bytes: 8 });
+                self.note_push(BUS);
+            }
+            self.point_at_record();
         }
     }
 
@@ -54,15 +60,20 @@ impl Encoder<'_> {
         };
         let ints = saved_ints(frame);
         for (&reg, count) in ints.iter().rev().zip(1..) {
-            put!(self, pushq_o(reg.hw_enc() as u8));
+            self.push(reg.hw_enc() as u8);
             self.asm.unwind(frame, saved_at(reg, 8 * count));
         }
         match 8 * ints.len() as i32 - frame.size as i32 {
-            rest @ ..0 if !at_entry => put!(self, leaq_rm(RSP, offset_from(RSP, rest))),
+            rest @ ..0 if !at_entry => {
+                put!(self, leaq_rm(RSP, offset_from(RSP, rest)));
+                self.note_stack(rest);
+            }
             rest => self.move_stack(rest),
         }
         for (reg, depth) in saved_floats(frame) {
-            self.store(Reg::physical(reg), below_record(depth));
+            let (src, offset) = (Reg::physical(reg), -i64::from(depth));
+            self.store(src, below_record(depth));
+            self.asm.note(Motion::Store { src, base: FP, offset, bytes: 16 });
             self.asm.unwind(frame, saved_at(reg, depth));
         }
     }
@@ -71,7 +82,7 @@ impl Encoder<'_> {
         let guards = &frame.guards;
         let must_keep = guards.are_needed() && frame.call_conv == CallConv::PreserveAll;
         let kept: &[u8] = if must_keep { &[RAX, R10, R11] } else { &[] };
-        kept.iter().for_each(|&reg| put!(self, pushq_o(reg)));
+        kept.iter().for_each(|&reg| self.push(reg));
         if let Some(limit) = guards.after_record() {
             self.check_limit(limit, RBP);
         }
@@ -83,7 +94,7 @@ impl Encoder<'_> {
             Some(probes) => self.probe(probes),
             None => {}
         }
-        kept.iter().rev().for_each(|&reg| put!(self, popq_o(reg)));
+        kept.iter().rev().for_each(|&reg| self.pop(reg));
     }
 
     /// The frame is taken from the stack pointer, not added to the limit. That lets the comparison
@@ -137,6 +148,7 @@ impl Encoder<'_> {
             step(self);
             put!(self, cmpq_rm(RAX, RSP));
             self.branch(Cond::Ne, again);
+            self.note_stack(interval as i32 - total);
         }
         self.move_stack(total);
     }
@@ -145,22 +157,29 @@ impl Encoder<'_> {
     pub(super) fn leave(&mut self, frame: &Frame) {
         self.clear_upper_halves();
         for (reg, depth) in saved_floats(frame) {
-            self.load(Reg::physical(reg), below_record(depth), false);
+            let (dst, offset) = (Reg::physical(reg), -i64::from(depth));
+            self.load(dst, below_record(depth), false);
+            self.asm.note(Motion::Load { dst, base: FP, offset, bytes: 16 });
         }
         let ints = saved_ints(frame);
         if frame.size > 0 && ints.is_empty() {
             self.asm.put(&[LEAVE]);
+            self.asm.note(Motion::Add { dst: SP, src: FP, amount: 0 });
+            self.note_pop(FP);
         } else if frame.has_record {
             self.move_stack(frame.size as i32 - 8 * ints.len() as i32);
-            ints.iter().for_each(|reg| put!(self, popq_o(reg.hw_enc() as u8)));
-            put!(self, popq_o(RBP));
+            ints.iter().for_each(|reg| self.pop(reg.hw_enc() as u8));
+            self.pop(RBP);
         }
     }
 
     pub fn epilogue(&mut self, frame: &Frame) {
         self.leave(frame);
         match u16::try_from(frame.popped) {
-            Ok(popped @ 1..) => asm::inst::retq_i::new(popped).encode(self),
+            Ok(popped @ 1..) => {
+                asm::inst::retq_i::new(popped).encode(self);
+                self.asm.note(Motion::ReturnPops(popped.into()));
+            }
             _ => {
                 self.move_return_address(frame.popped as i32);
                 asm::inst::retq_zo::new().encode(self);
@@ -171,9 +190,9 @@ impl Encoder<'_> {
     /// Moves the top of the stack, and the return address that lies there.
     pub(super) fn move_return_address(&mut self, bytes: i32) {
         if bytes != 0 {
-            put!(self, popq_o(R11));
+            self.pop(R11);
             self.move_stack(bytes);
-            put!(self, pushq_o(R11));
+            self.push(R11);
         }
     }
 
@@ -186,6 +205,36 @@ impl Encoder<'_> {
             128.. => put!(self, addq_mi_sxl(RSP, bytes)),
             _ => put!(self, subq_mi_sxl(RSP, -bytes)),
         }
+        self.note_stack(bytes);
+    }
+
+    fn point_at_record(&mut self) {
+        put!(self, movq_mr(RBP, RSP));
+        self.asm.note(Motion::Add { dst: FP, src: SP, amount: 0 });
+    }
+
+    fn push(&mut self, reg: u8) {
+        put!(self, pushq_o(reg));
+        self.note_push(Reg::physical(gpr(reg.into())));
+    }
+
+    fn pop(&mut self, reg: u8) {
+        put!(self, popq_o(reg));
+        self.note_pop(Reg::physical(gpr(reg.into())));
+    }
+
+    fn note_push(&mut self, src: Reg) {
+        self.note_stack(-8);
+        self.asm.note(Motion::Store { src, base: SP, offset: 0, bytes: 8 });
+    }
+
+    fn note_pop(&mut self, dst: Reg) {
+        self.asm.note(Motion::Load { dst, base: SP, offset: 0, bytes: 8 });
+        self.note_stack(8);
+    }
+
+    pub(super) fn note_stack(&mut self, bytes: i32) {
+        self.asm.note(Motion::Add { dst: SP, src: SP, amount: bytes.into() });
     }
 }
 
@@ -210,6 +259,5 @@ fn saved_floats(frame: &Frame) -> impl Iterator<Item = (PReg, u32)> {
 }
 
 fn below_record(depth: u32) -> Memory {
-    let rbp = Reg::physical(PReg::new(RBP.into(), RegClass::Int));
-    Memory::at(Base::Reg(rbp), -(depth as i32), Size::S128)
+    Memory::at(Base::Reg(FP), -(depth as i32), Size::S128)
 }
