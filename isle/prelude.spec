@@ -3,7 +3,9 @@
 (model i64 (fresh 64))
 (model bool (fresh 1))
 (model Unit 0)
-(enum Type I8 I16 I32 I64 F32 F64)
+(enum Type I8 I16 I32 I64 I128 F16 F32 F64 F128
+           I8X2 I8X4 I8X8 I8X16 I8X32 I16X2 I16X4 I16X8 I16X16 I32X2 I32X4 I32X8 I64X2 I64X4
+           F16X2 F16X4 F16X8 F32X2 F32X4 F32X8 F64X2 F64X4)
 
 ;; Zero stands for no trap.
 (model TrapCode (fresh 8))
@@ -21,7 +23,18 @@
 ;;;; Types ;;;;
 
 (def (is_float ty) (match ty (F32 F64 true) (_ false)))
-(def (is_int ty) (not (is_float ty)))
+(def (is_int ty) (match ty (I8 I16 I32 I64 true) (_ false)))
+(def (is_integer ty) (match ty (I8 I16 I32 I64 I128 true) (_ false)))
+(def (is_inert ty) (match ty (F16 F128 true) (_ false)))
+(def (is_int_vector ty)
+  (match ty
+    (I8X2 I8X4 I8X8 I8X16 I8X32 I16X2 I16X4 I16X8 I16X16 I32X2 I32X4 I32X8 I64X2 I64X4 true)
+    (_ false)))
+(def (is_float_vector ty) (match ty (F16X2 F16X4 F16X8 F32X2 F32X4 F32X8 F64X2 F64X4 true) (_ false)))
+(def (is_vector ty) (match ty (I8 I16 I32 I64 I128 F16 F32 F64 F128 false) (_ true)))
+(def (is_double ty) (match ty (I8X32 I16X16 I32X8 I64X4 F32X8 F64X4 true) (_ false)))
+(def (has_ints ty) (or (is_integer ty) (is_int_vector ty)))
+(def (has_floats ty) (or (is_float ty) (is_float_vector ty)))
 (def (is_narrow ty) (match ty (I8 I16 true) (_ false)))
 (def (is_wide ty) (match ty (I32 I64 true) (_ false)))
 (def (is_narrower a b) (ult (width a) (width b)))
@@ -37,7 +50,12 @@
 
 ;; Under `None` the added bits are arbitrary.
 (def (extend ext size x)
-  (match ext (Zero (zext size x)) (Sign (sext size x)) (None (low size (concat (fresh 64) x)))))
+  (match ext
+    (Zero (zext size x))
+    (Sign (sext size x))
+    (None (if (ult (width x) (width size)) (concat (fresh (- (width size) (width x))) x) (low size x)))))
+
+(def (chosen_bits mask x y) (| (& mask x) (& (not mask) y)))
 
 ;; The low n bits of x, extended to its width. The 64-bit number n is from 1 to that width.
 (def (extend_low ext n x)
@@ -107,9 +125,10 @@
 ;;
 ;; Every NaN that arithmetic gives is the one below, since CLIF leaves its sign and payload open.
 
-(def (nan x) (if (= (width x) 32) (low 32 0x7fc00000) (low 64 0x7ff8000000000000)))
-(def (fraction_bits x) (if (= (width x) 32) 23 52))
-(def (bias x) (if (= (width x) 32) 127 1023))
+(def (by_precision x half single double) (if (= (width x) 16) half (if (= (width x) 32) single double)))
+(def (nan x) (low (width x) (by_precision x 0x7e00 0x7fc00000 0x7ff8000000000000)))
+(def (fraction_bits x) (by_precision x 10 23 52))
+(def (bias x) (by_precision x 15 127 1023))
 (def (negated x) (^ x (top_only (width x))))
 (def (with_sign sign x) (concat sign (low (- (width x) 1) x)))
 (def (magnitude x) (with_sign false x))
@@ -145,7 +164,10 @@
   (let ((a (magnitude x)) (b (magnitude y)))
     (fp_fma (width x) (with_sign (^ (top x) (top y)) (if (ult a b) a b)) (if (ult a b) b a) z)))
 
-(def (int_to_float ext size x) (fp_from_signed size (extend ext 65 x)))
+(def (int_to_float ext size x)
+  (if (= (width x) 128)
+      (match ext (Zero (fp_from_unsigned size x)) (Sign (fp_from_signed size x)))
+      (fp_from_signed size (extend ext 65 x))))
 
 ;; The integer part, in 66 bits. A magnitude of 2^64 or more counts as 2^64.
 (def (integer_part x)
@@ -159,7 +181,7 @@
 (def (least_of ext size) (match ext (Zero (low size 0)) (Sign (top_only size))))
 (def (saturated ext size x)
   (if (is_nan x)
-      0
+      (low size 0)
       (if (exceeds ext size (integer_part x))
           (if (top x) (least_of ext size) (not (least_of ext size)))
           (low size (integer_part x)))))

@@ -1,5 +1,11 @@
 ;; What AArch64 instructions compute.
 
+(def (has_registers_for ty) (not (is_double ty)))
+(def (is_root v)
+  (and (has_registers_for v.ty)
+       (match v.node ((Unary op) (match op (LowHalf HighHalf false) (_ true))) (_ true))))
+(def (loaded_float x) (zext 128 x))
+
 ;;;; Operands ;;;;
 
 (def (is_arithmetic_number n) (or (ult n 0x1000) (= (& n (not (low 64 0xfff000))) 0)))
@@ -75,14 +81,17 @@
 
 ;;;; Tests ;;;;
 
-;; `result` is that of the operation that sets the flags.
-(model Test (test_of (fresh 1) (fresh 1) (any Reg)))
-(def (test_of holds is_borrow result)
-  (record (holds holds) (is_borrow is_borrow) (result result) (is_whole true)))
-(def (plain_test holds) (test_of holds false (any Reg)))
-(def (inverse t) (test_of (not t.holds) (fresh 1) t.result))
+(model Flags (record (n (fresh 1)) (z (fresh 1)) (c (fresh 1)) (v (fresh 1))))
+
+;; `result` and `carry` are those of the operation that sets the flags.
+(model Test (test_of (fresh 1) (fresh 1) (fresh 64) (fresh 1)))
+(def (test_of holds is_borrow result carry)
+  (record (holds holds) (is_borrow is_borrow) (result result) (carry carry) (is_whole true)))
+(def (plain_test holds) (test_of holds false (fresh 64) (fresh 1)))
+(def (inverse t) (test_of (not t.holds) (fresh 1) t.result t.carry))
+(def (is_readable t) true)
 (def (answer_bits) 64)
-(def (bit_of r bit) (low 1 (lshr r bit)))
+(def (bit_of r bit) (low 1 (lshr (word r) bit)))
 
 (def (meets cc n z c v)
   (match cc
@@ -96,11 +105,18 @@
   (let ((r (alu_result op a b))
         (carry (match op (Add (ult r a)) (Sub (ule b a)) (_ false)))
         (overflow (match op (Add (top (& (^ a r) (^ b r)))) (Sub (top (& (^ a b) (^ a r)))) (_ false))))
-    (test_of (meets cc (top r) (= r 0) carry overflow) (= cc Lo) (zext 64 r))))
+    (test_of (meets cc (top r) (= r 0) carry overflow) (= cc Lo) (zext 64 r) carry)))
+
+;; `adcs` and `sbcs`. The second adds the complement.
+(def (sum_with_carry op a b carry) (true_sum Zero a (match op (Add b) (Sub (not b))) carry))
+(def (flags_with_carry op a b carry)
+  (let ((sum (sum_with_carry op a b carry)) (r (low 64 sum)) (addend (match op (Add b) (Sub (not b)))))
+    (record (n (top r)) (z (= r 0)) (c (slice 64 1 sum)) (v (top (& (^ a r) (^ addend r)))))))
+(def (flags_test cc f) (test_of (meets cc f.n f.z f.c f.v) (= cc Lo) (fresh 64) f.c))
 
 (def (float_test a b cc)
   (let ((less (float_less a b)))
-    (test_of (meets cc less (float_equal a b) (not less) (unordered a b)) (= cc Lo) (any Reg))))
+    (test_of (meets cc less (float_equal a b) (not less) (unordered a b)) (= cc Lo) (fresh 64) (fresh 1))))
 
 ;;;; Floats ;;;;
 
@@ -109,14 +125,14 @@
     (Fabs (magnitude (low size r)))
     (Fneg (negated (low size r)))
     (Fsqrt (fp_sqrt size (low size r)))
-    (Fcvt (fp_convert (- 96 (width size)) (low size r)))
+    (Fcvt (fp_convert (if (= (width size) 32) 64 32) (low size r)))
     (Frintn (fp_nearest size (low size r)))
     (Frintp (fp_ceil size (low size r)))
     (Frintm (fp_floor size (low size r)))
     (Frintz (fp_trunc size (low size r)))
-    (Mvn (not r))
-    (Cnt (count_bytes r))
-    (Addv (add_bytes r))))
+    (Mvn (not (word r)))
+    (Cnt (count_bytes (word r)))
+    (Addv (add_bytes (word r)))))
 
 (def (float_binary_result op size a b)
   (match op
@@ -126,7 +142,7 @@
     (Fsub (float_sub (low size a) (low size b)))
     (Fmax (float_max (low size a) (low size b)))
     (Fmin (float_min (low size a) (low size b)))
-    (_ (alu_result op a b))))
+    (_ (alu_result op (word a) (word b)))))
 
 (def (fused_result op a b c)
   (match op

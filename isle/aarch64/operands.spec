@@ -40,4 +40,4 @@
   (match form ((Product x y) (and (= x.ty ty) (= y.ty ty))) (_ (is_arithmetic_form ty form))))
 
 (def (is_addend_form ty form)
-  (match form ((Flag c) (Mask c) (is_int c.ty)) (_ (is_term_form ty form))))
+  (match form ((Flag c) (Mask c) (is_integer c.ty)) (_ (is_term_form ty form))))

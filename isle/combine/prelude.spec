@@ -3,7 +3,4 @@
 ;; `fdemote` is arithmetic, so the sign of a NaN that it gives is open.
 (def (replaces new v)
   (and (= new.ty v.ty)
-       (or (= (bits new) (bits v))
-           (match v.node
-             ((Unary op) (and (= op Fdemote) (is_nan (bits v)) (= (magnitude (bits new)) (bits v))))
-             (_ false)))))
+       (matches_lanes (bits new) v (match v.node ((Unary op) (= op Fdemote)) (_ false)))))

@@ -6,11 +6,24 @@
       (zext 64 result)
       (concat (slice (width result) (- 64 (width result)) old) result)))
 
+;; Only a target with all of these gets vectors of 256 bits.
+(def (supports feature)
+  (or (match feature (Ssse3 Sse41 Sse42 Avx Avx2 (split (is_set Double))) (_ false)) (is_set feature)))
+(def (has_registers_for ty) true)
+(def (is_root v)
+  (and (not (is_set Unwidened))
+       (= (is_set Double) (is_double v.ty))
+       (match v.node ((Unary op) (implies (= op HighHalf) (is_set Avx2))) (_ true))))
+
+;; A load of two bytes keeps the rest of a float register.
+(def (loaded_float x) (if (or (ult (width x) 32) (ult 128 (width x))) (extend None 256 x) (zext 128 x)))
+
 ;;;; Operands ;;;;
 
 ;; `loaded` is how many bits the operand has in memory, or 0.
 (def (operand_of value loaded is_immediate)
   (record (value value) (loaded loaded) (is_immediate is_immediate)))
+(model Operand (operand_of (fresh 256) (fresh 64) (fresh 1)))
 (def (in_memory op) (!= op.loaded 0))
 (def (is_register op) (and (not (in_memory op)) (not op.is_immediate)))
 (def (has_size size op) (or (not (in_memory op)) (= op.loaded (width size))))
@@ -41,7 +54,7 @@
     (L Ge) (Ge L) (Le G) (G Le) (OrderedE UnorderedNe) (UnorderedNe OrderedE)))
 (def (is_simple cond) (match cond (OrderedE UnorderedNe false) (_ true)))
 
-;; A whole test has its own comparison, which sets `flags`. Any other reads them as it finds them.
+;; A whole test has its own comparison, which sets `flags`. Any other needs them to be set already.
 (model Test (record (holds (fresh 1)) (cond (any Cond)) (flags (any Flags)) (is_whole (fresh 1))))
 (def (test_of cond flags)
   (record (holds (meets cond flags)) (cond cond) (flags flags) (is_whole true)))
@@ -49,8 +62,7 @@
   (record (holds (not t.holds)) (cond (opposite_of t.cond)) (flags t.flags) (is_whole t.is_whole)))
 ;; True of every whole test, since `test_of` and `inverse` make them all.
 (def (is_coherent t) (= t.holds (meets t.cond t.flags)))
-(def (flags_at t) (if (split t.is_whole) t.flags (flags)))
-(def (truth t) (if t.is_whole t.holds (meets t.cond (flags))))
+(def (is_readable t) (or (split t.is_whole) (and (is_simple t.cond) (= t.flags (flags)))))
 (def (answer_bits) 8)
 
 (def (flagged_of result cond flags) (record (result result) (test (test_of cond flags))))
@@ -67,6 +79,8 @@
     (Add Adc (+ (+ a b) (zext (width a) carry)))
     (Sub Sbb (- (- a b) (zext (width a) carry)))
     (And (& a b)) (Or (| a b)) (Xor (^ a b))))
+
+(def (carry_in op) (and (takes_carry op) (let ((now (flags))) now.carry)))
 
 (def (alu_flags_of op a b carry)
   (let ((result (alu_result op a b carry)))

@@ -12,14 +12,32 @@ use crate::mir::{Area, Reg};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Motion {
-    Add { dst: Reg, src: Reg, amount: i64 },
-    Store { src: Reg, base: Reg, offset: i64, bytes: u32 },
-    Load { dst: Reg, base: Reg, offset: i64, bytes: u32 },
+    Add {
+        dst: Reg,
+        src: Reg,
+        amount: i64,
+    },
+    Store {
+        src: Reg,
+        base: Reg,
+        offset: i64,
+        bytes: u32,
+    },
+    Load {
+        dst: Reg,
+        base: Reg,
+        offset: i64,
+        bytes: u32,
+    },
     /// The return instruction itself gives up this much stack.
     ReturnPops(u32),
     /// Other code runs, with the stack pointer so far below the arguments. It may change the
     /// registers, and the stack up to this height above the pointer.
-    Body { depth: u32, height: u32, changed: PRegSet },
+    Body {
+        depth: u32,
+        height: u32,
+        changed: PRegSet,
+    },
     /// An epilogue starts. What follows its [`Left`](Self::Left) does not come after it.
     Leaving,
     /// It ends, and must have given up this much of the arguments.

@@ -57,7 +57,8 @@ pub(crate) fn emit<T: Encode>(
     let emit = |entry_size| {
         // Nearly every instruction has a source location of its own, if any has.
         let records = if func.sources.is_empty() { 8 + insts / 4 } else { 8 + 5 * insts / 4 };
-        let mut asm = Assembly::new(code.blocks.len(), 64 + USUAL_BYTES * insts, records, entry_size);
+        let mut asm =
+            Assembly::new(code.blocks.len(), 64 + USUAL_BYTES * insts, records, entry_size);
         asm.motions = settings.checks_allocation.then(Vec::new);
         let described = if code.locations.is_empty() { 0 } else { code.blocks.len() };
         let boundaries = vec![Vec::new(); described];

@@ -14,6 +14,10 @@ pub(crate) trait Vectors: Prelude {
         (ty.is_vector() && ty.bits() == 128).then_some(ty)
     }
 
+    fn float_class(&self, ty: Type) -> Option<()> {
+        (!ty.is_int()).then_some(())
+    }
+
     fn double_vector_type(&self, ty: Type) -> Option<Type> {
         ty.is_double().then_some(ty)
     }

@@ -123,7 +123,7 @@ impl Fact {
         let before = self;
         match cc {
             Equal => return self.meet(y),
-            NotEqual if y.umin == y.umax => {
+            NotEqual if y.umin == y.umax && y.smin == y.smax => {
                 self.umin = self.umin.saturating_add((self.umin == y.umin).into());
                 self.umax = self.umax.saturating_sub((self.umax == y.umin).into());
                 self.smin = self.smin.saturating_add((self.smin == y.smin).into());

@@ -4,6 +4,8 @@
 //! A fact belongs to a value at a place: a check tells nothing above it. The analyses are sound but
 //! incomplete, since each gives up at a named bound, and giving up only ever loses a fold.
 
+#[cfg(test)]
+mod claims;
 mod demand;
 mod fact;
 mod guards;

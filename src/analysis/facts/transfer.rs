@@ -33,7 +33,7 @@ pub(super) fn cannot_wrap(op: Opcode, ext: Extension, x: Fact, y: Fact) -> bool 
 }
 
 /// The least and greatest count by which `y` shifts a value of this width.
-fn counts(bits: u32, y: Fact) -> (u32, u32) {
+pub(super) fn counts(bits: u32, y: Fact) -> (u32, u32) {
     let modulo = u64::from(bits - 1);
     if y.umax <= modulo {
         (y.umin as u32, y.umax as u32)

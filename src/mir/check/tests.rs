@@ -130,7 +130,9 @@ fn malformed_code_is_refused() {
         (|it| it.blocks[2].exit = Exit::Jump(<_>::default()), "do not suit the parameters"),
         (|it| it.relied.push((v(3), Extension::Zero, Size::S32)), "%3 is no longer extended"),
         (
-            |it| it.blocks[3].insts[0].op = choose([v(7), v(6), Reg::virtual_at(RegClass::Float, 2)]),
+            |it| {
+                it.blocks[3].insts[0].op = choose([v(7), v(6), Reg::virtual_at(RegClass::Float, 2)])
+            },
             "of the wrong class",
         ),
         (|it| it.blocks[1].succs[0] = 3, "forks into a join"),

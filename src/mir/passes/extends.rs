@@ -10,7 +10,12 @@ use crate::report::Log;
 /// How often the assumptions about loops may be weakened before they are given up.
 const MAX_ROUNDS: usize = 4;
 
-pub(crate) fn drop_free_extends<T: Target>(code: &mut Code<T>, func: &Function, verifies: bool, log: &mut Log) {
+pub(crate) fn drop_free_extends<T: Target>(
+    code: &mut Code<T>,
+    func: &Function,
+    verifies: bool,
+    log: &mut Log,
+) {
     let mut ops = code.blocks.iter().flat_map(|block| &block.insts).map(|inst| &inst.op);
     if !ops.any(|op| matches!(op, Op::Extend { .. })) {
         return;

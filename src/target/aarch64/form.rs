@@ -17,9 +17,9 @@ pub(super) fn is_well_formed(inst: Inst) -> bool {
         {
             return false;
         }
-        Inst::Convert { op: ConvertOp::Fcvtzs | ConvertOp::Fcvtzu | ConvertOp::FmovToInt, .. } => {
-            [Float, Int]
-        }
+        Inst::Convert {
+            op: ConvertOp::Fcvtzs | ConvertOp::Fcvtzu | ConvertOp::FmovToInt, ..
+        } => [Float, Int],
         Inst::Convert { .. } => [Int, Float],
         Inst::LoadPair { dsts: [reg, _], .. } | Inst::StorePair { srcs: [reg, _], .. } => {
             [reg.class(); 2]

@@ -4,7 +4,7 @@ use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 use super::X64;
 use crate::ir::CallConv;
-use crate::mir::{Reg, Convention, Pairs, Placement, Poll, Throws};
+use crate::mir::{Convention, Pairs, Placement, Poll, Reg, Throws};
 use crate::settings::TlsModel;
 
 pub(super) const fn gpr(encoding: usize) -> PReg {

@@ -217,8 +217,7 @@ impl Encode for X64 {
 
     const FITS_LOOPS: bool = true;
 
-    const LINKAGE: Linkage =
-        Linkage { stack_pointer: abi::SP, frame_pointer: abi::FP, link: None };
+    const LINKAGE: Linkage = Linkage { stack_pointer: abi::SP, frame_pointer: abi::FP, link: None };
 
     fn emit_prologue(&self, asm: &mut Assembly<Jump>, frame: &Frame) {
         Encoder::new(self, asm, Some(frame)).prologue(frame);

@@ -9,7 +9,7 @@ use cranelift_isle::sema::{RuleId, TermId};
 use rustc_hash::FxHashMap;
 
 use crate::spec::Expr;
-use crate::term::{Term, Terms};
+use crate::term::{Op, Term, Terms};
 use crate::unit::{Unit, Variant};
 
 #[derive(Clone)]
@@ -38,6 +38,8 @@ pub enum Stop {
     Impossible,
     /// A rule that was only asked about may or may not match.
     Unsure,
+    /// It does not match, as a helper that it calls fails.
+    Unmatched,
     /// It has failed a duty, whatever the numbers are.
     Broken,
     /// A specification is missing or ill-formed.
@@ -50,16 +52,28 @@ pub fn error<T>(message: impl Into<String>) -> Step<T> {
     Err(Stop::Error(message.into()))
 }
 
-/// For each choice of a case, the option taken and how many there were.
 #[derive(Default)]
-pub struct Choices(Vec<(usize, usize)>);
+pub struct Choices {
+    /// For each choice of a case, the option taken and how many there were.
+    taken: Vec<(usize, usize)>,
+    made: usize,
+}
 
 impl Choices {
+    pub fn choose(&mut self, options: usize) -> usize {
+        if self.made == self.taken.len() {
+            self.taken.push((0, options));
+        }
+        self.made += 1;
+        self.taken[self.made - 1].0
+    }
+
     /// Moves to the next case, if there is one.
     pub fn advance(&mut self) -> bool {
-        while let Some((taken, options)) = self.0.pop() {
+        self.made = 0;
+        while let Some((taken, options)) = self.taken.pop() {
             if taken + 1 < options {
-                self.0.push((taken + 1, options));
+                self.taken.push((taken + 1, options));
                 return true;
             }
         }
@@ -79,7 +93,6 @@ pub struct Case<'u, 'c> {
     pub unit: &'u Unit,
     pub terms: &'c mut Terms,
     choices: &'c mut Choices,
-    choices_made: usize,
     vars: u32,
     cells: Vec<Cell<'u>>,
     pub facts: Vec<Term>,
@@ -109,7 +122,6 @@ impl<'u, 'c> Case<'u, 'c> {
             trap: terms.constant(TRAP_BITS, 0),
             terms,
             choices,
-            choices_made: 0,
             vars: 0,
             cells: Vec::new(),
             facts: Vec::new(),
@@ -125,23 +137,42 @@ impl<'u, 'c> Case<'u, 'c> {
     }
 
     pub fn choose(&mut self, options: usize) -> Step<usize> {
-        if options == 0 {
-            return Err(Stop::Impossible);
-        }
-        if self.choices_made == self.choices.0.len() {
-            self.choices.0.push((0, options));
-        }
-        self.choices_made += 1;
-        Ok(self.choices.0[self.choices_made - 1].0)
+        if options == 0 { Err(Stop::Impossible) } else { Ok(self.choices.choose(options)) }
     }
 
     pub fn assume(&mut self, fact: Term) -> Step<()> {
         match self.terms.value(fact) {
             Some(0) => return Err(Stop::Impossible),
             Some(_) => {}
-            None => self.facts.push(fact),
+            None if let Some([a, b, _]) = self.terms.operands(Op::And, fact) => {
+                self.assume(a)?;
+                self.assume(b)?;
+            }
+            None => match self.decided(fact) {
+                Some(false) => return Err(Stop::Impossible),
+                Some(true) => {}
+                None => self.facts.push(fact),
+            },
         }
         Ok(())
+    }
+
+    /// Whether the claim holds, if it is a constant, or if it or its denial has been assumed.
+    pub fn decided(&mut self, claim: Term) -> Option<bool> {
+        let denial = self.terms.not(claim);
+        let assumed = || self.facts.iter().find(|&&fact| fact == claim || fact == denial);
+        self.terms.value(claim).map(|value| value == 1).or_else(|| Some(*assumed()? == claim))
+    }
+
+    /// Makes each answer a case of its own.
+    pub fn split(&mut self, claim: Term) -> Step<bool> {
+        if let Some(holds) = self.decided(claim) {
+            return Ok(holds);
+        }
+        let holds = self.choose(2)? == 0;
+        let fact = self.terms.equals(claim, holds.into());
+        self.assume(fact)?;
+        Ok(holds)
     }
 
     /// Demands that the claim hold, unless the code has trapped by now.
@@ -157,9 +188,14 @@ impl<'u, 'c> Case<'u, 'c> {
         }
     }
 
+    /// No variable has more than 64 bits, so an equation for a scalar is one for a whole variable.
     pub fn fresh(&mut self, width: u32) -> Term {
-        self.vars += 1;
-        self.terms.var(width, self.vars)
+        let var = |from: u32| {
+            self.vars += 1;
+            self.terms.var(64.min(width - from), self.vars)
+        };
+        let vars: Vec<_> = (0..width).step_by(64).map(var).collect();
+        self.terms.join(&vars)
     }
 
     /// An arbitrary value of the type.
@@ -206,6 +242,22 @@ impl<'u, 'c> Case<'u, 'c> {
         let options = options.clone();
         let taken = self.choose(options.len())?;
         self.settle(cell, options[taken])
+    }
+
+    /// Whether the value is one of these variants. Which one is left open.
+    pub fn is_among(&mut self, val: &Val<'u>, is_named: impl Fn(&str) -> bool) -> Step<bool> {
+        if let Val::Cell(cell) = *val
+            && let Cell::Open(options, None) = &self.cells[cell]
+        {
+            let (among, others): (Vec<_>, _) = options.iter().partition(|it| is_named(&it.name));
+            let is_among = others.is_empty() || !among.is_empty() && self.choose(2)? == 0;
+            self.cells[cell] = Cell::Open(if is_among { among } else { others }, None);
+            return Ok(is_among);
+        }
+        match self.force(val)? {
+            Val::Variant(name, _) => Ok(is_named(name)),
+            _ => error("a variant is compared with what is none"),
+        }
     }
 
     /// The fields of the value if it is this variant. With `insist`, the case in which it could be

@@ -2,7 +2,9 @@
 
 use crate::case::{Case, Scope, Step, Val, error};
 use crate::spec::Expr;
-use crate::term::{Float, Op, Term};
+use crate::term::{Float, MAX_NARROW, Op, Term};
+
+const MAX_BITS: u32 = 2 * MAX_NARROW;
 
 impl<'u> Case<'u, '_> {
     pub fn eval(&mut self, expr: &'u Expr, scope: &mut Scope<'u>) -> Step<Val<'u>> {
@@ -46,6 +48,12 @@ impl<'u> Case<'u, '_> {
                 }
                 Ok(Val::Bits(all))
             }
+            ("for", [Expr::Name(op), range, body]) => {
+                self.for_each(op, range, body, scope).map(Val::Bits)
+            }
+            ("each", [width, Expr::List(vectors), body]) => {
+                self.each_lane(width, vectors, body, scope).map(Val::Bits)
+            }
             ("match", [subject, arms @ ..]) => {
                 let val = self.eval(subject, scope)?;
                 self.select(&val, arms, scope)?
@@ -86,7 +94,7 @@ impl<'u> Case<'u, '_> {
         val.map_or_else(|| error(format!("`{path}` is not defined")), Ok)
     }
 
-    fn bind(&mut self, bindings: &'u [Expr], scope: &mut Scope<'u>) -> Step<()> {
+    pub fn bind(&mut self, bindings: &'u [Expr], scope: &mut Scope<'u>) -> Step<()> {
         for binding in bindings {
             let Some((name, [expr])) = binding.call() else {
                 return error(format!("`{binding}` is not a name and a value"));
@@ -107,10 +115,14 @@ impl<'u> Case<'u, '_> {
         for arm in arms {
             let Expr::List(items) = arm else { return error(format!("`{arm}` is not an arm")) };
             let Some((body, patterns)) = items.split_last() else { continue };
-            for (name, binders) in patterns.iter().filter_map(Expr::call) {
-                if name == "_" {
-                    return self.eval(body, scope).map(Some);
-                }
+            let is_named = |name: &str| {
+                patterns.iter().any(|it| matches!(it, Expr::Name(it) if it == name || it == "_"))
+            };
+            if is_named("_") || self.is_among(val, is_named)? {
+                return self.eval(body, scope).map(Some);
+            }
+            let with_fields = patterns.iter().filter(|it| matches!(it, Expr::List(_)));
+            for (name, binders) in with_fields.filter_map(Expr::call) {
                 let Some(fields) = self.fields(val, name, false)? else { continue };
                 let outer = scope.len();
                 let names = binders.iter().filter_map(Expr::call).map(|(name, _)| name);
@@ -140,7 +152,23 @@ impl<'u> Case<'u, '_> {
         let term = match (name, args) {
             ("width", [Val::Bits(term)]) => return Ok(Val::Number(self.terms.width(*term).into())),
             ("width", [sized]) => return Ok(Val::Number(self.count(sized)?.into())),
-            ("flags", []) => return self.flags.clone().map_or_else(|| self.any("Flags"), Ok),
+            ("lane_type", [ty]) => return Ok(Val::Variant(self.shape(ty)?.0, [].into())),
+            ("lane_count", [ty]) => return Ok(Val::Number(self.shape(ty)?.1.into())),
+            ("ints" | "floats", [width, count]) => {
+                let (width, count) = (self.count(width)?, self.count(count)?);
+                return Ok(self.type_of(name == "floats", width, count));
+            }
+            ("lane", [width, Val::Bits(vector), index]) => {
+                let (width, index) = (self.count(width)?, self.alike(index, index)?.0);
+                if self.terms.width(*vector) < width {
+                    return error("a lane is wider than its vector");
+                }
+                self.lane(width, *vector, index)
+            }
+            ("flags", []) => {
+                let flags = self.flags.clone().map_or_else(|| self.any("Flags"), Ok)?;
+                return Ok(self.flags.insert(flags).clone());
+            }
             ("+", [Val::Number(a), Val::Number(b)]) => return Ok(Val::Number(a + b)),
             ("-", [Val::Number(a), Val::Number(b)]) => return Ok(Val::Number(a - b)),
             ("*", [Val::Number(a), Val::Number(b)]) => return Ok(Val::Number(a * b)),
@@ -148,29 +176,24 @@ impl<'u> Case<'u, '_> {
             ("is_known", [Val::Bits(a)]) => self.terms.truth(self.terms.value(*a).is_some()),
             ("is_set", [setting]) if let Val::Variant(name, _) = self.force(setting)? => {
                 let unknown = self.fresh(1);
-                *self.settings.entry(name).or_insert(unknown)
+                let is_set = *self.settings.entry(name).or_insert(unknown);
+                self.decided(is_set).map_or(is_set, |holds| self.terms.truth(holds))
             }
             ("fresh", [width]) => self.count(width).map(|width| self.fresh(width))?,
-            ("split", [Val::Bits(claim)]) if self.terms.value(*claim).is_some() => *claim,
-            ("split", [Val::Bits(claim)]) => {
-                let holds = self.choose(2)? == 0;
-                let fact = self.terms.equals(*claim, holds.into());
-                self.assume(fact)?;
-                self.terms.truth(holds)
-            }
+            ("split", [Val::Bits(claim)]) => self.split(*claim).map(|it| self.terms.truth(it))?,
             ("not", [Val::Bits(a)]) => self.terms.not(*a),
             ("=", [a, b]) => self.equal(a, b)?,
             ("-", [a, b]) => {
-                let (a, b) = self.alike(a, b)?;
+                let (a, b) = self.numbers(a, b)?;
                 let negated = self.terms.scale(u128::MAX, b);
                 self.terms.binary(Op::Add, a, negated)
             }
             ("zext" | "sext" | "low", [width, a]) => match (self.count(width)?, a) {
-                (width @ 1..=128, Val::Number(number)) => {
-                    self.terms.constant(width, *number as u128)
-                }
-                (width @ 1..=128, Val::Bits(a))
-                    if name != "low" || width <= self.terms.width(*a) =>
+                (width @ 1..=MAX_BITS, Val::Number(number)) => self.terms.number(width, *number),
+                (width @ 1..=MAX_BITS, Val::Bits(a))
+                    if width <= self.terms.width(*a)
+                        || name == "zext"
+                        || name == "sext" && width <= MAX_NARROW =>
                 {
                     self.terms.resize(name == "sext", width, *a)
                 }
@@ -184,12 +207,13 @@ impl<'u> Case<'u, '_> {
                 _ => return error("a slice lies outside its operand"),
             },
             ("concat", [Val::Bits(high), Val::Bits(low)])
-                if self.terms.width(*high) + self.terms.width(*low) <= 128 =>
+                if self.terms.width(*high) + self.terms.width(*low) <= MAX_BITS =>
             {
                 self.terms.binary(Op::Concat, *high, *low)
             }
             (_, [a, b]) if let Some(op) = binary(name) => {
-                let (a, b) = self.alike(a, b)?;
+                let is_bitwise = matches!(op, Op::And | Op::Or | Op::Xor);
+                let (a, b) = if is_bitwise { self.alike(a, b)? } else { self.numbers(a, b)? };
                 self.terms.binary(op, a, b)
             }
             (_, [width, operands @ ..]) if let Some(op) = float(name, operands.len()) => {
@@ -204,12 +228,15 @@ impl<'u> Case<'u, '_> {
         Ok(Val::Bits(term))
     }
 
-    /// A number of bits. A type or a size stands for the number in its name.
-    fn count(&mut self, val: &Val<'u>) -> Step<u32> {
+    /// A number of bits. A type or a size stands for its own.
+    pub fn count(&mut self, val: &Val<'u>) -> Step<u32> {
         let count = match self.force(val)? {
             Val::Number(number) => number.try_into().ok(),
             Val::Bits(term) => self.terms.value(term).and_then(|value| value.try_into().ok()),
-            Val::Variant(name, _) => name[1..].parse().ok(),
+            ty @ Val::Variant(..) => {
+                let (lane, count) = self.shape(&ty)?;
+                lane[1..].parse::<u32>().ok().map(|width| width * count)
+            }
             _ => None,
         };
         count.map_or_else(|| error("a width must be a number, a type or a size"), Ok)
@@ -224,9 +251,18 @@ impl<'u> Case<'u, '_> {
         Ok((self.bits(a, width)?, self.bits(b, width)?))
     }
 
+    /// The same, for arithmetic.
+    fn numbers(&mut self, a: &Val<'u>, b: &Val<'u>) -> Step<(Term, Term)> {
+        let (a, b) = self.alike(a, b)?;
+        if self.terms.width(a) > MAX_NARROW {
+            return error(format!("there is no arithmetic on more than {MAX_NARROW} bits"));
+        }
+        Ok((a, b))
+    }
+
     pub fn bits(&mut self, val: &Val<'u>, width: u32) -> Step<Term> {
         match *val {
-            Val::Number(number) => Ok(self.terms.constant(width, number as u128)),
+            Val::Number(number) => Ok(self.terms.number(width, number)),
             Val::Bits(term) if self.terms.width(term) == width => Ok(term),
             _ => error(format!("an operand does not have {width} bits")),
         }
@@ -241,6 +277,11 @@ impl<'u> Case<'u, '_> {
                 };
                 let pairs = ours.iter().zip(theirs.iter());
                 let equal = pairs.map(|(a, b)| self.equal(a, b)).collect::<Step<Vec<_>>>()?;
+                Ok(self.terms.all(&equal))
+            }
+            (Val::Record(ours), Val::Record(theirs)) if ours.len() == theirs.len() => {
+                let pairs = ours.iter().zip(theirs.iter());
+                let equal = pairs.map(|(a, b)| self.equal(&a.1, &b.1)).collect::<Step<Vec<_>>>()?;
                 Ok(self.terms.all(&equal))
             }
             (a @ Val::Cell(_), b) => self.force(&a).and_then(|a| self.equal(&a, &b)),
@@ -280,6 +321,7 @@ fn float(name: &str, operands: usize) -> Option<Float> {
         ("fp_nearest", 1) => Float::Nearest,
         ("fp_convert", 1) => Float::Convert,
         ("fp_from_signed", 1) => Float::FromSigned,
+        ("fp_from_unsigned", 1) => Float::FromUnsigned,
         _ => return None,
     })
 }

@@ -3,8 +3,10 @@
 //! `docs/correctness.md` says what a proof covers, and `docs/specifications.md` how to write for it.
 
 mod case;
+mod code;
 mod decide;
 mod eval;
+mod lanes;
 mod probe;
 mod proof;
 mod report;
@@ -22,6 +24,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use cranelift_isle::sema::Rule;
 
+pub use code::prove_claims;
 pub use probe::Probe;
 use proof::Proof;
 pub use report::{Finding, Report, Verdict};

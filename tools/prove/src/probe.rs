@@ -25,17 +25,18 @@ impl<'u> Probe<'u> {
         self.search(None, claim)
     }
 
-    /// Whether the claim can hold of the `result` and the `trap` of a term with one operand. All
+    /// Whether the claim can hold of the `result` and the `trap` of a term on these operands. All
     /// rules are unfolded, so only the specifications of extern terms count.
-    pub fn allows_after(&mut self, term: &str, operand: &str, claim: &str) -> Result<bool> {
-        self.search(Some((term, Specs::expression(operand)?)), claim)
+    pub fn allows_after(&mut self, term: &str, operands: &[&str], claim: &str) -> Result<bool> {
+        let operands = operands.iter().copied().map(Specs::expression).collect::<Result<_>>()?;
+        self.search(Some((term, operands)), claim)
     }
 
-    fn search(&mut self, call: Option<(&str, Expr)>, claim: &str) -> Result<bool> {
+    fn search(&mut self, call: Option<(&str, Vec<Expr>)>, claim: &str) -> Result<bool> {
         let (unit, claim) = (self.unit, Specs::expression(claim)?);
         let find = |name| unit.env.terms.iter().find(|term| unit.symbol(term.name) == name);
         let call = match &call {
-            Some((name, operand)) => Some((find(*name).context("there is no such term")?, operand)),
+            Some((name, args)) => Some((find(*name).context("there is no such term")?, args)),
             None => None,
         };
         let (mut terms, mut choices) = (Terms::default(), Choices::default());
@@ -44,9 +45,10 @@ impl<'u> Probe<'u> {
             case.unfolds_all = true;
             let mut run = || -> Step<()> {
                 let mut scope = Scope::new();
-                if let Some((term, operand)) = call {
-                    let operand = case.eval(operand, &mut scope)?;
-                    scope.push(("result", case.call(term.id, &[operand], &mut None)?));
+                if let Some((term, args)) = call {
+                    let args = args.iter().map(|arg| case.eval(arg, &mut scope));
+                    let args = args.collect::<Step<Vec<_>>>()?;
+                    scope.push(("result", case.call(term.id, &args, &mut None)?));
                     scope.push(("trap", Val::Bits(case.trap)));
                 }
                 case.assume_all(std::slice::from_ref(&claim), &mut scope)

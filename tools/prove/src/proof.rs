@@ -11,7 +11,7 @@ use crate::decide::{Decision, Problem};
 use crate::report::Verdict;
 use crate::solver::Solver;
 use crate::spec::Spec;
-use crate::term::{Term, Terms};
+use crate::term::{MAX_NARROW, Op, Term, Terms};
 use crate::unit::Unit;
 
 pub struct Proof {
@@ -27,8 +27,10 @@ pub fn prove(unit: &Unit, rule: &Rule, contract: &Spec, solver: &mut Solver) -> 
     loop {
         let mut case = Case::new(unit, &mut terms, &mut choices);
         let verdict = match case.check(rule, contract) {
-            Err(Stop::Error(message)) => Verdict::Unproved(message),
-            Err(Stop::Unsure) => unreachable!("only a rule that is asked about is unsure"),
+            Err(Stop::Error(message)) => Verdict::Unproved(message + &helpers(&case)),
+            Err(Stop::Unsure | Stop::Unmatched) => {
+                unreachable!("this rule is not only asked about")
+            }
             // What was demanded before the case became impossible is still due.
             Err(Stop::Impossible | Stop::Broken) => discharge(&mut case, solver)?,
             Ok(()) => {
@@ -89,13 +91,14 @@ fn discharge(case: &mut Case, solver: &mut Solver) -> Result<Verdict> {
     Ok(verdict)
 }
 
+fn helpers(case: &Case) -> String {
+    let name = |id: &RuleId| case.unit.rule_name(&case.unit.env.rules[id.index()]);
+    let names: Vec<_> = case.fired.iter().skip(1).map(name).collect();
+    if names.is_empty() { String::new() } else { format!("\nthrough {}", names.join(", ")) }
+}
+
 fn describe(case: &Case, duty: &Duty, number: &mut dyn FnMut(Term) -> String) -> String {
-    let unit = case.unit;
-    let mut text = duty.source.clone();
-    let helpers = case.fired[1..].iter().map(|id| unit.rule_name(&unit.env.rules[id.index()]));
-    if helpers.len() > 0 {
-        _ = write!(text, "\nthrough {}", helpers.collect::<Vec<_>>().join(", "));
-    }
+    let mut text = duty.source.clone() + &helpers(case);
     for (name, val) in case.shown.iter().filter(|(name, _)| *name != "_") {
         if let Some(val) = show(case, val, number) {
             _ = write!(text, "\n{name} = {val}");
@@ -113,6 +116,14 @@ fn show<'u>(
     Some(match case.current(val) {
         Val::Cell(_) => return None,
         Val::Number(number) => number.to_string(),
+        Val::Bits(term)
+            if let Some([high, low, _]) = case
+                .terms
+                .operands(Op::Concat, term)
+                .filter(|_| case.terms.width(term) > MAX_NARROW) =>
+        {
+            format!("{}:{}", number(high), number(low))
+        }
         Val::Bits(term) => number(term),
         Val::Variant(name, fields) if fields.is_empty() => name.to_owned(),
         Val::Variant(name, fields) => {

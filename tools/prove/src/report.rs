@@ -6,7 +6,7 @@ use std::time::Duration;
 /// From best to worst.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
-    /// The rule is for vectors, i128 or atomics, and was not looked at.
+    /// The rule is for atomics, and was not looked at.
     OutOfScope,
     /// It holds for all operands.
     Proved,
@@ -79,7 +79,7 @@ impl fmt::Display for Report {
                 detail.lines().try_for_each(|line| writeln!(f, "    {line}"))?;
             }
         }
-        writeln!(f, "{outside} rules for vectors, i128 and atomics are out of scope")?;
+        writeln!(f, "{outside} rules for atomics are out of scope")?;
         writeln!(f, "{proved} proved, {bounded} bounded, {refuted} refuted, {unproved} unproved")
     }
 }

@@ -97,7 +97,7 @@ impl<'u> Case<'u, '_> {
     fn finish(&mut self, rule: &'u Rule, args: &[Val<'u>], frame: &mut Frame<'u>) -> Step<Val<'u>> {
         for other in self.unit.rules_of(rule.root_term).filter(|other| other.prio > rule.prio) {
             match self.rule_out(other, args) {
-                Ok(()) | Err(Stop::Unsure) => {}
+                Ok(()) | Err(Stop::Unsure | Stop::Unmatched) => {}
                 Err(stop) => return Err(stop),
             }
         }
@@ -106,12 +106,17 @@ impl<'u> Case<'u, '_> {
 
     fn rule_out(&mut self, rule: &'u Rule, args: &[Val<'u>]) -> Step<()> {
         let mut asked = Frame::new(rule, Some(Vec::new()));
-        if self.matches_all(&rule.args, args, &mut asked)? && self.passes(rule, &mut asked)? {
+        if self.holds(rule, args, &mut asked)? {
             let matches = self.terms.all(&asked.conditions.unwrap_or_default());
             let fails = self.terms.not(matches);
             self.assume(fails)?;
         }
         Ok(())
+    }
+
+    /// Whether the rule matches, given the conditions that this adds to the frame.
+    fn holds(&mut self, rule: &'u Rule, args: &[Val<'u>], asked: &mut Frame<'u>) -> Step<bool> {
+        Ok(self.matches_all(&rule.args, args, asked)? && self.passes(rule, asked)?)
     }
 
     fn passes(&mut self, rule: &'u Rule, frame: &mut Frame<'u>) -> Step<bool> {
@@ -277,6 +282,12 @@ impl<'u> Case<'u, '_> {
         }
         let is_extern = term.has_external_constructor();
         match unit.contract(id).filter(|_| is_extern || !self.unfolds_all) {
+            _ if conditions.is_some()
+                && !is_extern
+                && !args.iter().any(|arg| matches!(arg, Val::Record(_))) =>
+            {
+                self.answer(id, args)
+            }
             spec if conditions.is_some()
                 && !spec.is_some_and(|spec| is_extern && is_exact(spec, !term.is_partial())) =>
             {
@@ -294,6 +305,31 @@ impl<'u> Case<'u, '_> {
                 self.finish(rule, args, &mut frame)
             }
         }
+    }
+
+    /// What a helper gives for types and numbers, in a rule that is only asked about.
+    fn answer(&mut self, term: TermId, args: &[Val<'u>]) -> Step<Val<'u>> {
+        let mut rules: Vec<&Rule> = self.unit.rules_of(term).collect();
+        rules.sort_by_key(|rule| -rule.prio);
+        for rule in rules {
+            let mut asked = Frame::new(rule, Some(Vec::new()));
+            match self.holds(rule, args, &mut asked) {
+                Ok(true) => {}
+                Ok(false) | Err(Stop::Unmatched) => continue,
+                Err(stop) => return Err(stop),
+            }
+            if self.meets_conditions(&mut asked)? {
+                let result = self.build(&rule.rhs, &mut asked)?;
+                return self.meets_conditions(&mut asked)?.then_some(result).ok_or(Stop::Unmatched);
+            }
+        }
+        Err(Stop::Unmatched)
+    }
+
+    fn meets_conditions(&mut self, asked: &mut Frame<'u>) -> Step<bool> {
+        let conditions = asked.conditions.replace(Vec::new()).unwrap_or_default();
+        let all = self.terms.all(&conditions);
+        self.split(all)
     }
 
     fn use_spec(
@@ -315,7 +351,9 @@ impl<'u> Case<'u, '_> {
         }
         for expr in &spec.when {
             let claim = self.claim(expr, &mut scope)?;
-            self.condition(claim, conditions)?;
+            if !self.condition(claim, conditions)? {
+                return Err(Stop::Unmatched);
+            }
         }
         let result = self.given(spec.gives.first(), term.ret_ty, &mut scope)?;
         scope.push(("result", result.clone()));

@@ -17,8 +17,8 @@ use crate::spec::{Spec, Specs};
 #[path = "../../../build/units.rs"]
 mod units;
 
-/// The folders of the rules for vectors, for i128 and for atomics, which are not proved.
-const OUT_OF_SCOPE: [&str; 3] = ["vector", "wide", "atomic"];
+/// The folders of this name hold the rules for atomics, which are not proved.
+const OUT_OF_SCOPE: &str = "atomic";
 
 pub struct Variant {
     pub name: String,
@@ -117,6 +117,11 @@ impl Unit {
         Ok(())
     }
 
+    /// The names of the variants of a type.
+    pub fn variants(&self, ty: &str) -> impl Iterator<Item = &str> {
+        self.enums.get(ty).into_iter().flatten().map(|variant| &*variant.name)
+    }
+
     pub(crate) fn symbol(&self, symbol: Sym) -> &str {
         &self.types.syms[symbol.index()]
     }
@@ -140,7 +145,7 @@ impl Unit {
 
     pub(crate) fn is_in_scope(&self, rule: &Rule) -> bool {
         let folder = Path::new(&self.files.file_names[rule.pos.file]).parent();
-        !OUT_OF_SCOPE.iter().any(|name| folder.is_some_and(|folder| folder.ends_with(name)))
+        !folder.is_some_and(|folder| folder.ends_with(OUT_OF_SCOPE))
     }
 
     pub(crate) fn rules_of(&self, term: TermId) -> impl Iterator<Item = &Rule> {

@@ -15,10 +15,6 @@ impl Lowering<'_, X64> {
         ty.lane_type().as_int()
     }
 
-    pub(in crate::target::x64) fn in_xmm(&self, ty: Type) -> Option<()> {
-        (!ty.is_int()).then_some(())
-    }
-
     fn emit_vector(&mut self, inst: impl FnOnce(Reg) -> Vector) -> Reg {
         let sized = if self.makes_double() { Inst::Double } else { Inst::Vector };
         self.emit_to(Float, |dst| sized(inst(dst)))

@@ -1,5 +1,7 @@
 //! Evaluates an operation whose operands are all constants.
 
+use half::f16;
+
 use super::{Float, Node, Op, Term, Terms, canonical_nan, signed};
 
 impl Terms {
@@ -33,6 +35,10 @@ impl Terms {
             Op::Eq => (a == b).into(),
             Op::Ult => (a < b).into(),
             Op::Slt => (signed_a < signed_b).into(),
+            Op::MulFits => signed_a
+                .checked_mul(signed_b)
+                .is_some_and(|it| signed(from, it as u128) == it)
+                .into(),
             Op::Ite => [c, b][a as usize],
             Op::Float(op) => float(op, from, node.width, values),
         };
@@ -42,6 +48,7 @@ impl Terms {
 
 fn float(op: Float, from: u32, to: u32, bits: [u128; 3]) -> u128 {
     let read = |bits: u128| match from {
+        16 => f16::from_bits(bits as u16).into(),
         32 => f32::from_bits(bits as u32).into(),
         _ => f64::from_bits(bits as u64),
     };
@@ -60,9 +67,16 @@ fn float(op: Float, from: u32, to: u32, bits: [u128; 3]) -> u128 {
                 Float::Nearest => a.round_ties_even(),
                 Float::Convert => a,
                 Float::FromSigned => signed(from, bits[0]) as $ty,
+                Float::FromUnsigned => bits[0] as $ty,
             };
-            if result.is_nan() { canonical_nan(to) } else { result.to_bits().into() }
+            Some(result).filter(|result| !result.is_nan())
         }};
     }
-    if to == 32 { compute!(f32) } else { compute!(f64) }
+    let result = match to {
+        // An f64 has so many digits more that rounding twice does no harm.
+        16 => compute!(f64).map(|result| f16::from_f64(result).to_bits().into()),
+        32 => compute!(f32).map(|result| result.to_bits().into()),
+        _ => compute!(f64).map(|result| result.to_bits().into()),
+    };
+    result.unwrap_or(canonical_nan(to))
 }

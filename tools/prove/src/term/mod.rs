@@ -1,13 +1,16 @@
 //! Bit-vector terms, shared and kept in a normal form.
 //!
-//! A term has 1 to 128 bits. A truth value is one bit, and a float is its bits.
+//! A term has 1 to 256 bits. A truth value is one bit, and a float is its bits.
 
 mod fold;
 mod simplify;
 #[cfg(test)]
 mod tests;
+mod wide;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use wide::MAX_NARROW;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Term(u32);
@@ -35,6 +38,8 @@ pub enum Op {
     Eq,
     Ult,
     Slt,
+    /// Whether the signed product has not wrapped.
+    MulFits,
     Ite,
     Float(Float),
 }
@@ -53,6 +58,7 @@ pub enum Float {
     Nearest,
     Convert,
     FromSigned,
+    FromUnsigned,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -91,7 +97,15 @@ pub fn signed(width: u32, value: u128) -> i128 {
 }
 
 pub fn canonical_nan(width: u32) -> u128 {
-    if width == 32 { 0x7fc << 20 } else { 0x7ff8 << 48 }
+    ones(exponent_bits(width) + 1) << (width - exponent_bits(width) - 2)
+}
+
+pub fn exponent_bits(width: u32) -> u32 {
+    match width {
+        16 => 5,
+        32 => 8,
+        _ => 11,
+    }
 }
 
 impl Terms {
@@ -121,7 +135,7 @@ impl Terms {
         if let Some(&term) = self.simplified.get(&node) {
             return term;
         }
-        let term = self.fold(node).or_else(|| self.simplify(node));
+        let term = self.by_halves(node).or_else(|| self.fold(node)).or_else(|| self.simplify(node));
         let term = term.unwrap_or_else(|| self.raw(op, width, args));
         self.simplified.insert(node, term);
         term
@@ -150,7 +164,7 @@ impl Terms {
 
     pub fn binary(&mut self, op: Op, a: Term, b: Term) -> Term {
         let width = match op {
-            Op::Eq | Op::Ult | Op::Slt => 1,
+            Op::Eq | Op::Ult | Op::Slt | Op::MulFits => 1,
             Op::Concat => self.width(a) + self.width(b),
             _ => self.width(a),
         };
@@ -187,7 +201,7 @@ impl Terms {
         } else if is_signed {
             self.make(Op::Sext, width, &[a])
         } else {
-            let zeros = self.constant(width - self.width(a), 0);
+            let zeros = self.number(width - self.width(a), 0);
             self.binary(Op::Concat, zeros, a)
         }
     }

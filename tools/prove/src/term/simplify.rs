@@ -32,9 +32,20 @@ impl Terms {
                 Some(self.resize(is_signed, width, source))
             }
             Op::Eq => self.equation(a, b),
+            Op::Ult
+                if let (Some(limit), Some([high, low, _])) =
+                    (self.value(a), self.operands(Op::Concat, b))
+                    && limit >> self.width(low) == 0 =>
+            {
+                let limit = self.constant(self.width(low), limit);
+                let exceeds = self.binary(Op::Ult, limit, low);
+                let is_within = [self.equals(high, 0), self.not(exceeds)];
+                let is_within = self.all(&is_within);
+                Some(self.not(is_within))
+            }
             Op::Ult | Op::Slt => (a == b).then(|| self.truth(false)),
-            Op::Ite => self.value(a).map(|holds| [c, b][holds as usize]).or((b == c).then_some(b)),
-            Op::Const(_) | Op::Var(_) | Op::Float(_) => None,
+            Op::Ite => self.choice(a, b, c),
+            Op::Const(_) | Op::Var(_) | Op::MulFits | Op::Float(_) => None,
         }
     }
 
@@ -59,6 +70,30 @@ impl Terms {
             Some((false, source)) => self.width(source) + u32::from(is_signed),
             Some((true, source)) if is_signed => self.width(source),
             _ => self.width(term),
+        }
+    }
+
+    /// A minimum or a maximum compares its operands in one order.
+    fn choice(&mut self, condition: Term, yes: Term, no: Term) -> Option<Term> {
+        match self.node(condition) {
+            Node { op: Op::Const(holds), .. } => Some([no, yes][holds as usize]),
+            Node { op: op @ (Op::Ult | Op::Slt), args: [a, b, _], .. }
+                if b < a && [yes.min(no), yes.max(no)] == [b, a] =>
+            {
+                let reversed = self.binary(op, b, a);
+                Some(self.ite(reversed, no, yes))
+            }
+            _ if yes == no => Some(yes),
+            _ if self.width(yes) == 1 => match (self.value(yes), self.value(no)) {
+                (_, Some(0)) => Some(self.binary(Op::And, condition, yes)),
+                (_, Some(_)) => Some(self.implies(condition, yes)),
+                (Some(_), _) => {
+                    let denial = self.not(condition);
+                    Some(self.ite(denial, no, yes))
+                }
+                _ => None,
+            },
+            _ => None,
         }
     }
 
@@ -120,6 +155,13 @@ impl Terms {
                 let rest = self.binary(Op::Mul, rest, b);
                 return Some(self.scale(factor, rest));
             }
+            if let Some([high, low, _]) = self.operands(Op::Concat, a)
+                && self.value(low) == Some(0)
+            {
+                let high = self.resize(false, self.width(a), high);
+                let rest = self.binary(Op::Mul, high, b);
+                return Some(self.scale(1 << self.width(low), rest));
+            }
             if let Some([one, count, _]) = self.operands(Op::Shl, a)
                 && self.value(one) == Some(1)
             {
@@ -130,6 +172,19 @@ impl Terms {
             let needed = self.significant(is_signed, a) + self.significant(is_signed, b);
             self.narrowed(Op::Mul, is_signed, needed, a, b)
         })
+    }
+
+    /// The product, from three of halves.
+    pub fn long_product(&mut self, a: Term, b: Term) -> Term {
+        let (width, half) = (self.width(a), self.width(a) / 2);
+        let [[a_low, a_high], [b_low, b_high]] =
+            [a, b].map(|factor| [0, half].map(|from| self.slice(factor, from, half)));
+        let [a, b] = [a_low, b_low].map(|low| self.resize(false, width, low));
+        let [whole, first, second] =
+            [(a, b), (a_low, b_high), (a_high, b_low)].map(|(a, b)| self.binary(Op::Mul, a, b));
+        let [low, carried] = [0, half].map(|from| self.slice(whole, from, half));
+        let high = self.sum(&[(1, carried), (1, first), (1, second)]);
+        self.binary(Op::Concat, high, low)
     }
 
     /// The operation done in fewer bits, and extended.
@@ -182,10 +237,18 @@ impl Terms {
             let joined = self.binary(Op::Concat, high, middle);
             return Some(self.binary(Op::Concat, joined, rest));
         }
-        let (high, low) = (self.node(high), self.node(low));
-        let (Op::Slice(above), Op::Slice(from)) = (high.op, low.op) else { return None };
-        let adjacent = high.args == low.args && above == from + low.width;
-        adjacent.then(|| self.slice(low.args[0], from, high.width + low.width))
+        if let Some([sign, ..]) = self.operands(Op::Sext, high)
+            && self.width(sign) == 1
+            && sign == self.slice(low, self.width(low) - 1, 1)
+        {
+            return Some(self.resize(true, self.width(high) + self.width(low), low));
+        }
+        let Node { op: Op::Slice(above), width, args: [whole, ..], .. } = self.node(high) else {
+            return None;
+        };
+        let from = above.checked_sub(self.width(low))?;
+        let is_adjacent = self.slice(whole, from, above - from) == low;
+        is_adjacent.then(|| self.slice(whole, from, above - from + width))
     }
 
     fn sliced(&mut self, term: Term, from: u32, width: u32) -> Option<Term> {
@@ -226,8 +289,12 @@ impl Terms {
         })
     }
 
-    /// A slice of a multiple of fields with zeros between them, if nothing can carry into it.
+    /// A slice of a multiple, such as of fields with zeros between them, if nothing can carry into it.
     fn upper_product(&mut self, factor: u128, term: Term, from: u32, width: u32) -> Option<Term> {
+        if factor.trailing_zeros() >= from {
+            let low = self.slice(term, 0, width);
+            return Some(self.scale(factor >> from, low));
+        }
         self.operands(Op::Concat, term)?;
         let (mut pending, mut below) = (vec![(term, 0)], 0u128);
         let mut multiples = vec![(0, self.constant(width, 0))];
@@ -247,10 +314,24 @@ impl Terms {
         (below >> from == 0).then(|| self.sum(&multiples))
     }
 
-    /// An equation with a constant is moved toward the variable.
+    /// An equation with a constant is moved toward the variable. One with two variables side by side
+    /// becomes one for each.
     fn equation(&mut self, a: Term, b: Term) -> Option<Term> {
         if a == b {
             return Some(self.truth(true));
+        }
+        for (a, b) in [(a, b), (b, a)] {
+            let is_var = |term| matches!(self.node(term).op, Op::Var(_));
+            if let Some([high, low, _]) = self.operands(Op::Concat, a)
+                && is_var(high)
+                && is_var(low)
+            {
+                let halves = [(low, 0), (high, self.width(low))].map(|(var, from)| {
+                    let half = self.slice(b, from, self.width(var));
+                    self.binary(Op::Eq, var, half)
+                });
+                return Some(self.all(&halves));
+            }
         }
         let value = self.value(a)?;
         let Node { op, width, args: [x, y, _], .. } = self.node(b);
@@ -260,6 +341,13 @@ impl Terms {
             Op::Mul if self.value(x)? == ones(width) => (value.wrapping_neg(), y),
             Op::Sext if signed(self.width(x), value) == signed(width, value) => (value, x),
             Op::Sext => return Some(self.truth(false)),
+            Op::Xor if value == 0 => return Some(self.binary(Op::Eq, x, y)),
+            Op::Or if value == 0 => {
+                let both = [x, y].map(|operand| self.equals(operand, 0));
+                return Some(self.all(&both));
+            }
+            Op::Xor => (value ^ self.value(x)?, y),
+            Op::And => return Some(self.masked_equation(self.value(x)?, y, value)),
             Op::Concat => {
                 let halves = [(value >> self.width(y), x), (value, y)];
                 let halves = halves.map(|(value, half)| self.equals(half, value));
@@ -268,6 +356,19 @@ impl Terms {
             _ => return None,
         };
         Some(self.equals(rest, value))
+    }
+
+    /// `mask & term == value`, as an equation for each run of ones in the mask.
+    fn masked_equation(&mut self, mut mask: u128, term: Term, value: u128) -> Term {
+        let mut claims = vec![self.truth(value & !mask == 0)];
+        while mask != 0 {
+            let from = mask.trailing_zeros();
+            let width = (mask >> from).trailing_ones();
+            let run = self.slice(term, from, width);
+            claims.push(self.equals(run, value >> from));
+            mask ^= ones(width) << from;
+        }
+        self.all(&claims)
     }
 
     pub fn equals(&mut self, term: Term, value: u128) -> Term {

@@ -1,9 +1,9 @@
-//! Every scalar operation at every type, both as CLIF and as a specification's node.
+//! Every operation at every type, both as CLIF and as a specification's node.
 
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
+use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{Function, Opcode, TrapCode, Type};
 
 /// What lies above a narrow operand.
@@ -83,8 +83,62 @@ pub fn all() -> Vec<Sample> {
     [all, with_constants].concat()
 }
 
+/// The operations on vectors and on i128 that the interpreter has.
+pub fn wide() -> Vec<Sample> {
+    use Opcode::*;
+    let mut all = Vec::new();
+    let mut add = |ops: &[Opcode], ty, operands: &[Type]| {
+        let sample =
+            |&op| Sample { op, condition: None, ty, operands: operands.to_vec(), constant: None };
+        all.extend(ops.iter().map(sample));
+    };
+    for ty in [I8X16, I16X8, I32X4, I64X2, I128] {
+        add(&[Ineg, Iabs, Bnot, Popcnt], ty, &[ty]);
+        add(&[Iadd, Isub, Imul, Smin, Umin, Smax, Umax, Band, Bor, Bxor], ty, &[ty, ty]);
+        add(&[Ishl, Ushr, Sshr], ty, &[ty, I32]);
+        add(&[Bitselect], ty, &[ty; 3]);
+    }
+    add(&[Clz, Cls, Ctz, Bitrev, Bswap], I128, &[I128]);
+    add(&[Rotl, Rotr], I128, &[I128, I8]);
+    add(&[UaddOverflow, SaddOverflow, UsubOverflow, SsubOverflow], I128, &[I128; 2]);
+    add(&[Iconcat], I128, &[I64; 2]);
+    add(&[Uextend, Sextend], I128, &[I32]);
+    for (ty, wide) in [(I8X16, I16X8), (I16X8, I32X4), (I32X4, I64X2)] {
+        add(&[UaddSat, SaddSat, UsubSat, SsubSat, IaddPairwise], ty, &[ty, ty]);
+        add(&[SwidenLow, SwidenHigh, UwidenLow, UwidenHigh], wide, &[ty]);
+        add(&[Snarrow, Unarrow, Uunarrow], ty, &[wide, wide]);
+        add(&[Splat, ScalarToVector], ty, &[ty.lane_type()]);
+        add(&[VanyTrue, VallTrue], I8, &[ty]);
+        add(&[VhighBits], I32, &[ty]);
+    }
+    add(&[SqmulRoundSat], I16X8, &[I16X8; 2]);
+    add(&[SqmulRoundSat], I32X4, &[I32X4; 2]);
+    add(&[Swizzle], I8X16, &[I8X16; 2]);
+    for ty in [F32X4, F64X2] {
+        add(&[Sqrt, Fneg, Fabs, Ceil, Floor, Trunc, Nearest], ty, &[ty]);
+        add(&[Fadd, Fsub, Fmul, Fdiv, Fmin, Fmax, Fcopysign], ty, &[ty, ty]);
+        add(&[Fma], ty, &[ty; 3]);
+        add(&[FcvtFromUint, FcvtFromSint], ty, &[ty.as_int()]);
+        add(&[FcvtToUintSat, FcvtToSintSat], ty.as_int(), &[ty]);
+    }
+    add(&[Fvdemote], F32X4, &[F64X2]);
+    add(&[FvpromoteLow], F64X2, &[F32X4]);
+    all
+}
+
+/// How many rows [`vector`] has.
+pub const ROWS: usize = 12;
+
+/// Edge values in the lanes of a type that depends on the row.
+pub fn vector(row: usize, column: usize) -> u128 {
+    let lane = [I8, I16, I32, I64, F32, F64][row / 2 % 6];
+    let (edges, mut rng) = (edges(lane), fastrand::Rng::with_seed((row + ROWS * column) as u64));
+    let lanes = (0..128 / lane.bits()).map(|_| u128::from(edges[rng.usize(..edges.len())]));
+    lanes.fold(0, |all, next| all << lane.bits() | next)
+}
+
 fn mask(ty: Type) -> u64 {
-    u64::MAX >> (64 - ty.bits())
+    u64::MAX >> (64 - ty.bits().min(64))
 }
 
 fn edges(ty: Type) -> Vec<u64> {
@@ -97,10 +151,10 @@ fn edges(ty: Type) -> Vec<u64> {
     }
 }
 
-pub fn bits_of(value: &DataValue) -> u64 {
+pub fn bits_of(value: &DataValue) -> u128 {
     let mut bytes = [0; 16];
     value.write_to_slice_le(&mut bytes);
-    u128::from_le_bytes(bytes) as u64
+    u128::from_le_bytes(bytes)
 }
 
 /// A trap code as a specification writes it.
@@ -119,8 +173,9 @@ pub fn name(ty: Type) -> String {
 
 /// A value as a specification models it.
 pub fn value(ty: Type, reg: &str, node: &str) -> String {
-    let rest = "(has_run (fresh 1)) (demanded (low 64 -1)) (asked None)";
-    format!("(record (ty {}) (reg (low 64 {reg})) (node {node}) {rest})", name(ty))
+    let rest = "(has_run (fresh 1)) (has_second (fresh 1)) (demanded (low 64 -1)) (asked None)";
+    let bits = "(all all) (reg (low 64 all))";
+    format!("(let ((all (zext 256 {reg}))) (record (ty {}) {bits} (node {node}) {rest}))", name(ty))
 }
 
 impl Sample {
@@ -142,7 +197,11 @@ impl Sample {
         let constant = self.constant.map_or(String::new(), |constant| {
             format!("v1 = iconst.{} {:#x}", self.operands[1], constant & mask(self.operands[1]))
         });
-        let how = self.condition.as_ref().map_or(format!(".{ty}"), |(cc, _)| format!(" {cc}"));
+        let how = match (&self.condition, op.constraints()) {
+            (Some((cc, _)), _) => format!(" {cc}"),
+            (_, types) if types.use_typevar_operand() || !types.is_polymorphic() => String::new(),
+            _ => format!(".{ty}"),
+        };
         let (results, flag) = if self.has_flag() { ("v8, v9", ", i8") } else { ("v8", "") };
         let text = format!(
             "function %f({types}) -> {ty}{flag} system_v {{
@@ -157,6 +216,14 @@ impl Sample {
 
     /// Edge values for the parameters, in at most `limit` of their combinations.
     pub fn inputs(&self, limit: usize) -> Vec<Vec<DataValue>> {
+        if self.params().iter().any(|ty| ty.bits() == 128) {
+            let row = |row| {
+                let bytes = |column| vector(row, column).to_le_bytes();
+                let typed = self.params().iter().enumerate();
+                typed.map(|(at, &ty)| DataValue::read_from_slice_le(&bytes(at), ty)).collect()
+            };
+            return (0..ROWS).map(row).collect();
+        }
         let total: usize = self.params().iter().map(|&ty| edges(ty).len()).product();
         let input = |mut index: usize| {
             let pick = |&ty: &Type| {
@@ -176,12 +243,14 @@ impl Sample {
     }
 
     pub fn node(&self, input: &[DataValue]) -> String {
-        let dirty = |it: &DataValue| (bits_of(it) | GARBAGE & !mask(it.ty())).to_string();
-        let mut operands: Vec<_> =
-            input.iter().map(|it| value(it.ty(), &dirty(it), "Opaque")).collect();
+        let dirty = |it: &DataValue| {
+            format!("(low 128 {})", (bits_of(it) | u128::from(GARBAGE & !mask(it.ty()))) as i128)
+        };
+        let typed = input.iter().zip(&self.operands);
+        let mut operands = Vec::from_iter(typed.map(|(it, &ty)| value(ty, &dirty(it), "Opaque")));
         if let (Some(constant), Some(&ty)) = (self.constant, self.operands.last()) {
             let node = format!("(Int (sext 64 (low {} {constant})))", name(ty));
-            operands.push(value(ty, &(constant & mask(ty)).to_string(), &node));
+            operands.push(value(ty, &format!("(low 64 {})", constant & mask(ty)), &node));
         }
         let head = match &self.condition {
             Some((_, cc)) => format!("{:?} {cc}", self.op),

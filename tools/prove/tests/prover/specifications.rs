@@ -10,29 +10,29 @@ use cranelift_interpreter::step::{ControlFlow, CraneliftTrap};
 use cranelift_interpreter::value::DataValueExt;
 use extfold::{Backend, Compiled, Options, Pass};
 use extfold_harness::{Arch, Call, Exit, Program};
-use extfold_prove::{Probe, Unit};
+use extfold_prove::Probe;
 
 use crate::samples::{self, GARBAGE, Sample, bits_of, name, trap, value};
-
-fn unit(name: &str) -> Unit {
-    crate::read(|_, text| text).unwrap().into_iter().find(|unit| unit.name == name).unwrap()
-}
+use crate::unit;
 
 /// The claim that `bits` are this result. Arithmetic may give any NaN.
 fn is(sample: &Sample, bits: &str, result: &DataValue) -> String {
     use Opcode::{Bitcast, Fabs, Fcopysign, Fneg, Select};
-    let (bits, result) = (format!("(low {} {bits})", name(result.ty())), bits_of(result));
-    if sample.ty.is_int() || matches!(sample.op, Bitcast | Fabs | Fcopysign | Fneg | Select) {
+    let (ty, lane) = (result.ty().bits(), name(sample.ty.lane_type()));
+    let (bits, result) =
+        (format!("(low {ty} {bits})"), format!("(low {ty} {})", bits_of(result) as i128));
+    if sample.ty.lane_type().is_int()
+        || matches!(sample.op, Bitcast | Fabs | Fcopysign | Fneg | Select)
+    {
         return format!("(= {bits} {result})");
     }
-    let is_nan = format!("(is_nan (low {} {result}))", name(sample.ty));
-    format!("(if {is_nan} (is_nan {bits}) (= {bits} {result}))")
+    format!("(= (each {lane} ((x {bits}) (y {result})) (if (is_nan y) (is_nan x) (= x y))) -1)")
 }
 
 /// The inputs on which the specifications knowingly differ, as `docs/correctness.md` explains.
 fn is_disputed(sample: &Sample, input: &[DataValue]) -> bool {
     let signed = |it: &DataValue| it.clone().into_int_signed().unwrap();
-    let least = -1i128 << (sample.ty.bits() - 1);
+    let least = -1i128 << (sample.ty.lane_bits() - 1);
     match (sample.op, input) {
         (Opcode::Srem, [x, y]) => (signed(x), signed(y)) == (least, -1),
         (Opcode::Srem, [x]) => {
@@ -51,7 +51,7 @@ fn clif_means_what_the_interpreter_computes() {
     let unit = unit("combine");
     let mut probe = Probe::new(&unit).unwrap();
     let mut wrong = Vec::new();
-    for sample in samples::all() {
+    for sample in [samples::all(), samples::wide()].concat() {
         let func = sample.function();
         for input in sample.inputs(150).into_iter().filter(|it| !is_disputed(&sample, it)) {
             let mut store = FunctionStore::default();
@@ -98,9 +98,7 @@ fn compare_with_execution(unit_name: &str, arch: Arch, flags: &[&str]) {
     let mut folded = 0;
     let mut program = Program::new(&*isa).unwrap();
     let (samples, mut calls, mut called) = (samples::all(), Vec::new(), Vec::new());
-    // That rule uses a vector instruction, and those have no specifications.
-    let is_specified = |it: &&Sample| (arch, it.op) != (Arch::Aarch64, Opcode::Fcopysign);
-    for sample in samples.iter().filter(is_specified) {
+    for sample in &samples {
         let mut ctx = Context::for_function(sample.function());
         let Compiled { code, report, .. } = backend.compile(&mut ctx, &*isa).unwrap();
         if !is_just(sample.op, &report.listings()[0].1) {
@@ -136,9 +134,9 @@ fn compare_with_execution(unit_name: &str, arch: Arch, flags: &[&str]) {
             }
             _ => "false".into(),
         };
-        let root = value(sample.ty, "(fresh 64)", &sample.node(&call.args));
+        let root = value(sample.ty, "(fresh 256)", &sample.node(&call.args));
         let term = if sample.has_flag() { "lower_pair" } else { "lower" };
-        if !probe.allows_after(term, &root, &claim).unwrap() {
+        if !probe.allows_after(term, &[&root], &claim).unwrap() {
             wrong.push(format!("{sample:?} of {:x?}: {:x?}", call.args, outcome.exit));
         }
     }
@@ -164,8 +162,8 @@ fn aarch64_does_what_its_specifications_say() {
 fn a_probe_sees_the_upper_bits_of_a_result() {
     let unit = unit("aarch64");
     let mut probe = Probe::new(&unit).unwrap();
-    let operand = value(types::I8, "0x1000001ff", "Opaque");
-    let root = value(types::I8, "(fresh 64)", &format!("(Binary Iadd {operand} {operand})"));
-    assert!(probe.allows_after("lower", &root, "(= result 0x3fe)").unwrap());
-    assert!(!probe.allows_after("lower", &root, "(= result 0xfe)").unwrap());
+    let operand = value(types::I8, "(low 64 0x1000001ff)", "Opaque");
+    let root = value(types::I8, "(fresh 256)", &format!("(Binary Iadd {operand} {operand})"));
+    assert!(probe.allows_after("lower", &[&root], "(= result 0x3fe)").unwrap());
+    assert!(!probe.allows_after("lower", &[&root], "(= result 0xfe)").unwrap());
 }

@@ -128,7 +128,7 @@ fn an_immediate_must_be_one_that_the_instruction_encodes() {
 
 #[test]
 fn a_combine_keeps_the_value_and_its_type() {
-    let rule = "(simplify (uextend ty (ireduce n x @ (value_type ty)))) ?? x";
+    let rule = "(simplify (uextend (int ty) (ireduce n x @ (value_type ty)))) ?? x";
     twins(COMBINE, rule, "", "(if (fits (Extension.Zero) x (bits n)))");
     refuted(COMBINE, "(simplify (uextend _ x)) x");
     twins(
@@ -140,11 +140,40 @@ fn a_combine_keeps_the_value_and_its_type() {
 }
 
 #[test]
+fn a_vector_is_right_in_every_lane() {
+    let rule = "(lower_vector (uadd_sat (lanes $I16) x y)) (in_order (Simd.??) x y)";
+    twins(X64, rule, "Paddsw", "Paddusw");
+    let rule = "(lower_vector (ushr $I32X4 x (iconst _ k))) (if (differ ?? 0))
+                (vector_shift (VectorShiftOp.Ushr) $I32X4 (fresh) (reg x) (shift_count $I32 k))";
+    twins(AARCH64, rule, "k", "(shift_count $I32 k)");
+}
+
+#[test]
+fn a_shuffle_of_256_bits_stays_within_its_halves() {
+    let rule = "(lower_vector (snarrow ty @ (lanes $I8) x y)) (if (at_most 128 (bits ty)))
+                (packed ?? (in_order (Simd.Packsswb) x y))";
+    twins(X64, rule, "$I8X16", "ty");
+}
+
+#[test]
+fn an_optional_instruction_needs_its_feature() {
+    let rule = "(lower_vector (imul $I32X4 x y)) ?? (in_order (Simd.Pmulld) x y)";
+    twins(X64, rule, "", "(if (has (Feature.Sse41)))");
+}
+
+#[test]
+fn the_low_limb_carries_into_the_high_one() {
+    let rule = "(lower_limb (Limb.??) (iadd _ x y))
+                (word_binary (Opcode.Iadd) (limb (Limb.??) x) (word (Limb.??) y))";
+    twins(AARCH64, rule, "High", "Low");
+}
+
+#[test]
 fn one_wrong_input_in_2_to_the_64_is_found_and_shown() {
     let rule = "(simplify (icmp $I8 (IntCC.Equal) (value_type $I64) (iconst _ 0x123456789abcdef)))
                 (iconst $I8 0)";
     let rule = rule.replace("(value_type $I64)", "x @ (value_type $I64)");
-    assert!(refuted(COMBINE, &rule).contains("x = {ty: I64, reg: 0x123456789abcdef"));
+    assert!(refuted(COMBINE, &rule).contains("reg: 0x123456789abcdef"));
 }
 
 #[test]

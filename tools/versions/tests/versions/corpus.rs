@@ -38,6 +38,7 @@ fn the_fuzzers_functions_agree_with_stock() {
         jobs: std::thread::available_parallelism().unwrap(),
         save: concat!(env!("CARGO_TARGET_TMPDIR"), "/versions").into(),
         save_disputes: false,
+        fails_fast: false,
         explain: false,
         compilers: Some(compilers),
     };

@@ -1,5 +1,7 @@
 //! Talks SMT-LIB to a Z3 process.
 
+mod integers;
+
 use std::fmt::Write as _;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -7,10 +9,10 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use anyhow::{Context, Result, bail};
 use rustc_hash::FxHashMap;
 
-use crate::term::{Float, Op, Term, Terms, canonical_nan, ones};
+use crate::term::{Float, Op, Term, Terms, canonical_nan, exponent_bits, ones};
 
 /// On these small queries it is twice as fast as Z3's default.
-const TACTIC: &str = "simplify propagate-values solve-eqs simplify bit-blast aig sat";
+const TACTIC: &str = "simplify propagate-values solve-eqs simplify bit-blast sat";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
@@ -53,14 +55,25 @@ impl Solver {
         shown: &[Term],
         effort: u64,
     ) -> Result<Answer> {
-        let query = query(terms, claims, shown, effort);
+        self.answer(query(terms, claims, shown, effort), shown.len())
+    }
+
+    /// Whether the claims cannot all hold, for reasons of arithmetic.
+    pub fn refutes_as_integers(
+        &mut self,
+        terms: &Terms,
+        claims: &[Term],
+        effort: u64,
+    ) -> Result<bool> {
+        Ok(self.answer(integers::query(terms, claims, effort), 0)? == Answer::Unsat)
+    }
+
+    fn answer(&mut self, query: String, shown: usize) -> Result<Answer> {
         if let Some(answer) = self.answers.get(&query) {
             return Ok(answer.clone());
         }
         let answer = match self.ask(&query)?.as_str() {
-            "sat" => {
-                Answer::Sat((0..shown.len()).map(|index| self.shown(index)).collect::<Result<_>>()?)
-            }
+            "sat" => Answer::Sat((0..shown).map(|index| self.shown(index)).collect::<Result<_>>()?),
             "unsat" => Answer::Unsat,
             "unknown" => Answer::Unknown,
             other if other.contains("resource limit") || other.contains("canceled") => {
@@ -160,6 +173,11 @@ fn expression(terms: &Terms, term: Term, args: &[&str]) -> String {
         Op::Eq => test("="),
         Op::Ult => test("bvult"),
         Op::Slt => test("bvslt"),
+        Op::MulFits => {
+            let wide = |term: &str| format!("((_ sign_extend {from}) {term})");
+            let exact = format!("(bvmul {} {})", wide(args[0]), wide(args[1]));
+            format!("(ite (= {exact} {}) #b1 #b0)", wide(&apply("bvmul")))
+        }
         Op::Ite => format!("(ite (= #b1 {}) {} {})", args[0], args[1], args[2]),
         Op::Float(op) => float(op, from, width, args),
     }
@@ -181,7 +199,10 @@ fn multiple(width: u32, mut factor: u128, operand: &str) -> String {
 }
 
 fn float(op: Float, from: u32, to: u32, args: &[&str]) -> String {
-    let to_fp = |width| if width == 32 { "(_ to_fp 8 24)" } else { "(_ to_fp 11 53)" };
+    let digits = |width: u32| {
+        format!("{} {}", exponent_bits(width), width.saturating_sub(exponent_bits(width)))
+    };
+    let to_fp = |width| format!("(_ to_fp {})", digits(width));
     let floats: String = args.iter().map(|arg| format!(" ({} {arg})", to_fp(from))).collect();
     let result = match op {
         Float::Add => format!("fp.add RNE{floats}"),
@@ -195,6 +216,7 @@ fn float(op: Float, from: u32, to: u32, args: &[&str]) -> String {
         Float::Nearest => format!("fp.roundToIntegral RNE{floats}"),
         Float::Convert => format!("{} RNE{floats}", to_fp(to)),
         Float::FromSigned => format!("{} RNE {}", to_fp(to), args[0]),
+        Float::FromUnsigned => format!("(_ to_fp_unsigned {}) RNE {}", digits(to), args[0]),
     };
     let nan = canonical_nan(to);
     format!("(let ((f ({result}))) (ite (fp.isNaN f) (_ bv{nan} {to}) (fp.to_ieee_bv f)))")
