@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use extfold::Pass;
 use extfold_harness::{Arch, Compile};
 use fastrand::Rng;
@@ -40,6 +40,8 @@ pub struct Campaign {
     pub save: PathBuf,
     /// Whether to also save the functions on which only stock's code differs from the interpreter.
     pub save_disputes: bool,
+    /// Whether the first mismatch is an error, and is not shrunk.
+    pub fails_fast: bool,
     /// Whether every compilation records its folds, and not just some.
     pub explain: bool,
     /// What compiles in place of the two backends that the fuzzer is built with.
@@ -105,6 +107,7 @@ impl Campaign {
                 }
                 let name = &case.main().name.to_string()[1..];
                 println!("{name} on {arch}: {}", finding.description);
+                ensure!(!(failed && self.fails_fast), "stopped at the first mismatch");
                 if saved.fetch_add(1, Ordering::Relaxed) < MAX_SAVED {
                     let (case, finding) = shrink::shrink(case, settings, finding)?;
                     self.write(

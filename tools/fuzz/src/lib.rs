@@ -1,7 +1,8 @@
 //! Tests extfold on generated input, against stock Cranelift and Cranelift's interpreter.
 //!
 //! A [`Campaign`] generates functions, runs them three ways, and shrinks those that differ.
-//! [`large`] builds the functions of the size tests and of the scaling benchmark.
+//! [`large`] builds the functions of the size tests and of the scaling benchmark, and
+//! [`spectre`] checks that guards survive.
 
 mod campaign;
 mod case;
@@ -14,6 +15,7 @@ pub mod large;
 mod promise;
 mod settings;
 mod shrink;
+pub mod spectre;
 mod tally;
 
 pub use campaign::{Campaign, Compilers};

@@ -39,6 +39,9 @@ struct Args {
     /// Also save the functions on which only stock's code differs from the interpreter
     #[arg(long)]
     save_disputes: bool,
+    /// Stop at the first mismatch, without shrinking it
+    #[arg(long)]
+    fail_fast: bool,
     /// Print the share of the functions that hold each thing that an optimizer looks for
     #[arg(long)]
     census: bool,
@@ -77,6 +80,7 @@ fn run(args: Args) -> Result<bool> {
         jobs: args.jobs.map_or_else(std::thread::available_parallelism, Ok)?,
         save: args.save,
         save_disputes: args.save_disputes,
+        fails_fast: args.fail_fast,
         explain: folds.is_some(),
         compilers: None,
     };

@@ -117,7 +117,7 @@ fn add_regions(rng: &mut Rng, func: &mut Function, traces: &[Trace]) {
     }
 }
 
-fn set_flags(func: &mut Function, inst: Inst, flags: MemFlagsData) {
+pub(crate) fn set_flags(func: &mut Function, inst: Inst, flags: MemFlagsData) {
     let flags = func.dfg.mem_flags.insert_unchecked(flags);
     *func.dfg.insts[inst].memflags_mut().expect("it is an access") = flags;
 }

@@ -13,6 +13,7 @@ fn generated_functions_agree_with_the_oracles() {
         jobs: std::thread::available_parallelism().unwrap(),
         save: concat!(env!("CARGO_TARGET_TMPDIR"), "/fuzz").into(),
         save_disputes: false,
+        fails_fast: false,
         explain: false,
         compilers: None,
     }
