@@ -1,4 +1,4 @@
-// What the five drivers share. `PROGRAM ROUNDS` does the same work ROUNDS times, and each round
+// What the drivers share. `PROGRAM ROUNDS` does the same work ROUNDS times, and each round
 // prints the same text.
 
 #include <stdint.h>

@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use wasmtime::{Config, Engine};
+use extfold::{Options, Pass};
+use wasmtime::{Config, Engine, Inlining};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Target {
@@ -23,9 +24,27 @@ impl fmt::Display for Target {
     }
 }
 
-/// The `.cwasm` image of the module in `file`.
-pub fn precompile(file: &Path, target: Target) -> Result<Vec<u8>> {
-    precompile_as(Config::new(), file, target)
+#[derive(Clone, Default, clap::Args)]
+pub struct Choices {
+    /// Turn these passes of extfold's off.
+    #[arg(long, value_name = "PASS,..", value_delimiter = ',')]
+    pub disable: Vec<Pass>,
+    /// Turn Wasmtime's own inlining on.
+    #[arg(long)]
+    pub inlining: bool,
+}
+
+impl Choices {
+    pub fn options(&self) -> Options {
+        self.disable.iter().copied().fold(Options::new(), Options::disable)
+    }
+
+    /// The `.cwasm` image of the module in `file`.
+    pub fn precompile(&self, file: &Path, target: Target) -> Result<Vec<u8>> {
+        let mut config = Config::new();
+        config.compiler_inlining(if self.inlining { Inlining::Yes } else { Inlining::No });
+        precompile_as(config, file, target)
+    }
 }
 
 pub fn precompile_as(mut config: Config, file: &Path, target: Target) -> Result<Vec<u8>> {

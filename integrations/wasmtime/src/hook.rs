@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::time::Duration;
 
+use extfold::Options;
 use extfold::cranelift_codegen::ir::{Function, InstructionData, Opcode};
 use extfold::cranelift_codegen::isa::TargetIsa;
 use extfold::cranelift_codegen::{CompiledCode, Context};
-use extfold::{Options, Pass};
 
 use crate::usage::cpu_time;
 
@@ -27,19 +27,6 @@ impl fmt::Display for Backend {
             Self::Extfold => "extfold",
             Self::Cranelift => "cranelift",
         })
-    }
-}
-
-#[derive(Clone, clap::Args)]
-pub struct Passes {
-    /// Turn these passes of extfold's off.
-    #[arg(long, value_name = "PASS,..", value_delimiter = ',')]
-    pub disable: Vec<Pass>,
-}
-
-impl Passes {
-    pub fn options(&self) -> Options {
-        self.disable.iter().copied().fold(Options::new(), Options::disable)
     }
 }
 

@@ -22,7 +22,7 @@ use clap::Parser;
 use wasmtime::{Config, OptLevel};
 use wasmtime_wasi::WasiCtxBuilder;
 
-use crate::compile::{Target, precompile, precompile_as};
+use crate::compile::{Choices, Target, precompile_as};
 use crate::hook::Backend;
 use crate::mode::Mode;
 
@@ -56,13 +56,12 @@ enum Command {
     },
     /// Checks that gdb stops at a source line of a C program, and prints a local variable.
     Debug,
-    /// Compares the backends on five C programs.
+    /// Compares the backends and other engines on real programs.
     Bench(bench::Args),
     /// Prints the hot code of one of those programs, with how often each instruction ran.
     Profile {
         #[arg(long, default_value = "extfold")]
         backend: Backend,
-        #[arg(value_parser = bench::PROGRAMS)]
         program: String,
     },
     /// Compiles a module, and prints what that took.
@@ -75,7 +74,7 @@ enum Command {
         #[arg(short, long)]
         output: Option<PathBuf>,
         #[command(flatten)]
-        passes: hook::Passes,
+        choices: Choices,
         file: PathBuf,
     },
     /// Prints a module's functions as the backend gets them, as one CLIF file.
@@ -112,20 +111,24 @@ fn main() -> Result<ExitCode> {
         Command::Debug => debug::run()?,
         Command::Bench(args) => bench::run(&args)?,
         Command::Profile { backend, program } => bench::profile(&program, backend)?,
-        Command::Compile { backend, target, output, passes, file } => {
-            let (image, tally) =
-                hook::with_options(backend, passes.options(), || precompile(&file, target));
+        Command::Compile { backend, target, output, choices, file } => {
+            let start = usage::cpu_time();
+            let (image, tally) = hook::with_options(backend, choices.options(), || {
+                choices.precompile(&file, target)
+            });
+            let whole = usage::cpu_time() - start;
             let image = image?;
             if let Some(output) = output {
                 let written = std::fs::write(&output, image);
                 written.with_context(|| format!("cannot write {}", output.display()))?;
             }
             println!(
-                "functions={} fallbacks={} bytes={} backend-ms={:.1} peak-kib={}",
+                "functions={} fallbacks={} bytes={} backend-ms={:.1} whole-ms={:.1} peak-kib={}",
                 tally.functions,
                 tally.fallbacks.values().sum::<usize>(),
                 tally.bytes,
                 tally.time.as_secs_f64() * 1e3,
+                whole.as_secs_f64() * 1e3,
                 usage::peak_memory()?,
             );
         }

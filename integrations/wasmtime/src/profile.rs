@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use wasmtime::Module;
 
-use crate::bench::output_of;
+use crate::workers::output_of;
 
 /// Precedes the address of the module's code, on the standard error of `exec --print-text-address`.
 pub const TEXT_ADDRESS: &str = "text at 0x";

@@ -1,9 +1,9 @@
 //! Spreads work over threads, and over copies of this program.
 
-use std::process::Command;
+use std::process::{Command, Output};
 use std::sync::Mutex;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
 /// Does the work for each item, on all processors. Stops at an error.
 pub fn for_each<T>(
@@ -37,4 +37,12 @@ pub fn this_program() -> Result<Command> {
 pub fn give_up_after(seconds: u32) {
     // SAFETY: it has no preconditions.
     unsafe { libc::alarm(seconds) };
+}
+
+/// Runs a command that must succeed.
+pub fn output_of(command: &mut Command) -> Result<Output> {
+    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} ended with {}:\n{errors}", output.status);
+    Ok(output)
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::{Counts, Subject};
-use crate::bench::output_of;
+use crate::workers::output_of;
 
 /// Some programs never end. Nearly all others take a few milliseconds.
 const NATIVE_SECONDS: &str = "0.3";
