@@ -315,10 +315,7 @@ impl<T: Target> Op<T> {
                 (dst, known(src))
             }
             Self::Extend { dst, ext, from, .. } => (dst, Upper::extended(ext, from.bits())),
-            Self::Load { dst, mem, signed } if dst.class() == RegClass::Int => {
-                let ext = if signed { Extension::Sign } else { Extension::Zero };
-                (dst, Upper::extended(ext, mem.size.bits()))
-            }
+            Self::Load { dst, mem, signed } => return Upper::loaded(dst, mem.size, signed),
             _ => return None,
         })
     }

@@ -128,6 +128,11 @@ pub(crate) trait Instruction: Copy + Debug + PartialEq {
     /// The integer register that the instruction writes and what its upper bits then are, given
     /// the same for its operands. More known of them must never mean less known of the result.
     fn upper(&self, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Upper)>;
+
+    /// A second result, of which the same holds.
+    fn twin(&self) -> Option<Reg> {
+        None
+    }
 }
 
 /// What an instruction does besides writing its results.

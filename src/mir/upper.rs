@@ -3,7 +3,9 @@
 //! A fact describes all 64 bits, and follows from the instruction that wrote them, never from a
 //! CLIF opcode. It lasts because moves, spills and reloads copy all 64.
 
-use super::Size;
+use regalloc2::RegClass;
+
+use super::{Reg, Size};
 use crate::ir::Extension;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,13 @@ impl Upper {
             Extension::Zero => Self::fits(bits),
             Extension::Sign => Self { zeros: 0, signs: 65 - bits as u8 },
         }
+    }
+
+    /// Of the register that a load fills, if that is for integers.
+    #[inline]
+    pub fn loaded(dst: Reg, size: Size, signed: bool) -> Option<(Reg, Self)> {
+        let ext = if signed { Extension::Sign } else { Extension::Zero };
+        (dst.class() == RegClass::Int).then(|| (dst, Self::extended(ext, size.bits())))
     }
 
     pub fn constant(value: i64) -> Self {

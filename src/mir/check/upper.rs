@@ -2,7 +2,7 @@
 //! the instruction that writes it.
 
 use super::{Verdict, ensure};
-use crate::mir::{Code, Exit, Reg, Role, Target, Upper};
+use crate::mir::{Code, Exit, Instruction, Op, Reg, Role, Target, Upper};
 
 pub(super) fn check_upper<T: Target>(code: &Code<T>) -> Verdict {
     if code.relied.is_empty() {
@@ -20,8 +20,9 @@ pub(super) fn check_upper<T: Target>(code: &Code<T>) -> Verdict {
         for block in &code.blocks {
             for inst in &block.insts {
                 let told = inst.op.upper(|reg| of(&known, reg));
+                let twin = if let Op::Target(inst) = inst.op { inst.twin() } else { None };
                 inst.op.clone().operands(&mut |&mut reg: &mut Reg, role: Role| {
-                    let told = told.filter(|&(dst, _)| dst == reg);
+                    let told = told.filter(|&(dst, _)| dst == reg || twin == Some(reg));
                     if !role.is_read() {
                         note(&mut known, reg, told.map_or(Upper::UNKNOWN, |(_, upper)| upper));
                     }

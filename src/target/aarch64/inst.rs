@@ -292,11 +292,19 @@ impl Instruction for Inst {
                 dst,
                 ..
             } => (dst, size, Upper::UNKNOWN),
+            Self::LoadStep { dst, signed, size, .. }
+            | Self::LoadPair { dsts: [dst, _], mem: Memory { size, .. }, signed } => {
+                return Upper::loaded(dst, size, signed);
+            }
             Self::Vector(inst) => return inst.upper(),
             Self::Atomic(inst) => return inst.upper(),
             _ => return None,
         };
         Some((dst, upper.written_as(size)))
+    }
+
+    fn twin(&self) -> Option<Reg> {
+        if let Self::LoadPair { dsts: [_, second], .. } = *self { Some(second) } else { None }
     }
 }
 

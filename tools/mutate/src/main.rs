@@ -128,7 +128,16 @@ fn build(files: &BTreeMap<String, String>, mutants: &[(&str, Site)]) -> Result<P
         }
     }
     let mut cargo = Command::new("cargo");
-    cargo.args(["build", "--release", "--locked", "-p", "extfold-cli", "-p", "extfold-fuzz"]);
+    cargo.args([
+        "build",
+        "--message-format=short",
+        "--release",
+        "--locked",
+        "-p",
+        "extfold-cli",
+        "-p",
+        "extfold-fuzz",
+    ]);
     let built = cargo.env("CARGO_BUILD_BUILD_DIR", target).current_dir(&copy).output()?;
     ensure!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
     Ok(copy.join("target/release"))

@@ -128,7 +128,7 @@ impl Visit<'_> for Finder<'_> {
                 };
                 word.into_iter().for_each(|word| self.swap(expr, it.op.span().byte_range(), word));
             }
-            Expr::MethodCall(it) => {
+            Expr::MethodCall(it) if it.args.len() < 2 => {
                 let pairs = [("min", "max"), ("max", "min"), ("any", "all"), ("all", "any")];
                 if let Some((_, word)) = pairs.into_iter().find(|pair| it.method == pair.0) {
                     self.swap(expr, it.method.span().byte_range(), word);

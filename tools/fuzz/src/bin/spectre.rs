@@ -31,7 +31,9 @@ fn main() -> Result<ExitCode> {
             (before, after) = (before + guarded.before, after + guarded.after);
             (confined, lost) = (confined + guarded.confined, lost + guarded.lost.len());
         }
-        println!("{name}: {confined} confined; {before} guarded became {after}, {lost} of them unguarded");
+        println!(
+            "{name}: {confined} confined; {before} guarded became {after}, {lost} of them unguarded"
+        );
         passes &= lost == 0 && after > 0;
     }
     Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -7,7 +7,7 @@ mod listing;
 use anyhow::{Context as _, Result};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{ValueDef, Function, InstructionData, Opcode, TrapCode, Value};
+use cranelift_codegen::ir::{Function, InstructionData, Opcode, TrapCode, Value, ValueDef};
 use cranelift_codegen::isa::TargetIsa;
 use extfold::{Backend, Options};
 use extfold_harness::{Arch, Listing};
@@ -79,7 +79,8 @@ fn guard(func: &Function, value: Value) -> Option<Value> {
 
 /// Whether the condition is that an index is past a constant, which it is on no path.
 fn is_confined(func: &Function, condition: Value) -> bool {
-    let Some(InstructionData::IntCompare { cond, args: [x, y], .. }) = definition(func, condition) else {
+    let Some(InstructionData::IntCompare { cond, args: [x, y], .. }) = definition(func, condition)
+    else {
         return false;
     };
     let is_below = |limit| greatest(func, x, 6).is_some_and(|most| most < limit);
@@ -93,7 +94,9 @@ fn greatest(func: &Function, value: Value, steps: u32) -> Option<u64> {
         (ValueDef::Param(block, position), _) => {
             let ends = func.layout.blocks().filter_map(|it| func.layout.last_inst(it));
             let (dfg, pool) = (&func.dfg, &func.dfg.value_lists);
-            let edges = ends.flat_map(|it| dfg.insts[it].branch_destination(&dfg.jump_tables, &dfg.exception_tables));
+            let edges = ends.flat_map(|it| {
+                dfg.insts[it].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+            });
             let edges = edges.filter(|edge| edge.block(pool) == block);
             edges.map(|edge| edge.args(pool).nth(position)?.as_value()).collect::<Option<_>>()?
         }
@@ -108,4 +111,3 @@ fn greatest(func: &Function, value: Value, steps: u32) -> Option<u64> {
 fn is_marked(line: &str) -> bool {
     line.contains(&format!("; trap: {MARK}"))
 }
-
