@@ -82,6 +82,8 @@ passes! {
         /// Turns divisions by constants into products, and tests of their remainders into tests of
         /// divisibility.
         Divide = "divide" => opt::expand_divisions(ed),
+        /// Turns products of 64 by 64 bits that are made from halves into whole ones.
+        Products = "products" => opt::join_products(ed),
         /// Turns sums of limbs that are made in 128 bits into sums with a carry.
         Carries = "carries" => opt::chain_carries(ed),
         /// Runs the integer, float and load combines, which need use counts or facts.

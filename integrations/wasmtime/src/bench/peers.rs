@@ -89,7 +89,7 @@ impl Compiled {
             Peer::Llvm => {
                 let [idle, busy] = [0, TIMED_ROUNDS].map(|rounds| {
                     let mut command = Command::new("wasmer");
-                    command.args(["run", "--llvm", "--volume=.:/programs", "--cwd=/programs"]);
+                    command.args(["run", "--llvm", "--volume=.:/"]);
                     timed(
                         command
                             .arg(&self.image)

@@ -227,6 +227,18 @@ pub const IDENTITIES: &[&str] = &[
     "W (ushr|sshr (bswap x) B|W-8)",
     "N (red.W (bswap|bitrev x))",
     "W (bswap (ext.N x))",
+    "i64 (iadd (iadd (imul (ushr x 32) (ushr y 32)) (ushr (iadd (ushr (imul (band x 2^32-1) \
+     (band y 2^32-1)) 32) (imul (band x 2^32-1) (ushr y 32))) 32)) (ushr (iadd (band (iadd \
+     (ushr (imul (band x 2^32-1) (band y 2^32-1)) 32) (imul (band x 2^32-1) (ushr y 32))) \
+     2^32-1) (imul (ushr x 32) (band y 2^32-1))) 32))",
+    "i64 (bor|iadd (ishl (iadd (band (iadd (ushr (imul (band x 2^32-1) (band y 2^32-1)) 32) \
+     (imul (band x 2^32-1) (ushr y 32))) 2^32-1) (imul (ushr x 32) (band y 2^32-1))) 32) \
+     (band (imul (band x 2^32-1) (band y 2^32-1)) 2^32-1))",
+    "i64 (iadd (iadd (ushr (imul (ushr x 32) (band y 2^32-1)) 32|32|31) (ushr (iadd (iadd \
+     (ushr (imul (band x 2^32-1) (band y 2^32-1)) 32) (band (imul (ushr x 32) (band y \
+     2^32-1)) 2^32-1|2^32-1|2^64-1)) (imul (band x 2^32-1) (ushr y 32))) 32)) (imul (ushr x \
+     32) (ushr y 32)))",
+    "i32 (bor (rotr|rotl (band x 16711935) 8|24) (band (rotl|rotr x 8|24) 16711935))",
     "i16 (bor (ishl x 8) (ushr x 8))",
     "i32 (bor (bor (ishl x 24) (ishl (band x 65280) 8)) (bor (band (ushr x 8) 65280) (ushr x 24)))",
     // Selects.

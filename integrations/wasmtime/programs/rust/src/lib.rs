@@ -64,7 +64,8 @@ pub unsafe extern "C" fn work(
     print: extern "C" fn(*const u8, usize),
 ) {
     // SAFETY: the caller says so.
-    let result = run(&String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(text, size) }));
+    let text = unsafe { std::slice::from_raw_parts(text, size) };
+    let result = run(str::from_utf8(text).unwrap());
     print(result.as_ptr(), result.len());
 }
 
