@@ -252,7 +252,7 @@ pub(crate) fn run<T: Select + Encode>(
         mir::check_allocated(&meaning, &code, saves)
             .map_err(|fault| Failure::Internal(format!("in the final code, {fault}")))?;
     }
-    let layout = emit::lay_out(&mut code, &frame);
+    let layout = emit::lay_out(&mut code, &frame, settings.opt_level);
     log.lap("layout");
     let emitted = emit::emit(target, settings, func, &code, &frame, &layout)?;
     log.lap("emission");

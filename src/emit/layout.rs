@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 
 use crate::frame::Frame;
 use crate::mir::{Block, Code, Condition, Exit, Target, estimate_frequencies, shares};
+use crate::settings::OptLevel;
 
 /// The cost of taking a branch, against 1 for executing one more instruction.
 const TAKEN_COST: f32 = 0.125;
@@ -15,12 +16,14 @@ const TAKEN_COST: f32 = 0.125;
 /// rotates the loop, and one of a `br_table` gives each case a branch of its own to be predicted by.
 const MAX_COPIED_RETURN: usize = 1;
 const MAX_COPIED_TEST: usize = 2;
+/// The same in a loop, at `opt_level=speed`.
+const MAX_COPIED_HOT_TEST: usize = 8;
 const MAX_COPIED_DISPATCH: usize = 8;
 /// A `br_table` with more entries than this is not copied.
 const MAX_COPIED_ENTRIES: usize = 256;
 
 /// The blocks to emit, in order.
-pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> {
+pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame, level: OptLevel) -> Vec<u32> {
     let blocks = &mut code.blocks[..];
     if blocks.len() == 1 {
         return vec![0];
@@ -63,7 +66,7 @@ pub(crate) fn lay_out<T: Target>(code: &mut Code<T>, frame: &Frame) -> Vec<u32> 
     let mut layout = Vec::with_capacity(blocks.len());
     layout.extend(heads.into_iter().flat_map(chain).map(|block| block as u32));
 
-    copy_tails(blocks, &layout, frame);
+    copy_tails(blocks, &layout, frame, level);
     let live = reachable(blocks);
     layout.retain(|&block| live[block as usize]);
     layout
@@ -87,7 +90,7 @@ fn skip_empty_blocks<T: Target>(blocks: &mut [Block<T>]) {
 }
 
 /// Replaces each jump that the layout needs by a copy of its target, if that is short.
-fn copy_tails<T: Target>(blocks: &mut [Block<T>], layout: &[u32], frame: &Frame) {
+fn copy_tails<T: Target>(blocks: &mut [Block<T>], layout: &[u32], frame: &Frame, level: OptLevel) {
     for (position, &from) in layout.iter().enumerate() {
         let block = &blocks[from as usize];
         let (Exit::Jump(_), false, &[to]) = (&block.exit, block.cold, &block.succs[..]) else {
@@ -97,7 +100,8 @@ fn copy_tails<T: Target>(blocks: &mut [Block<T>], layout: &[u32], frame: &Frame)
         let longest = match &succ.exit {
             _ if layout.get(position + 1) == Some(&to) || succ.is_bare != block.is_bare => continue,
             Exit::Return(_) if frame.saved.is_empty() || succ.is_bare => MAX_COPIED_RETURN,
-            Exit::Branch(_) if succ.depth > 0 => MAX_COPIED_TEST,
+            Exit::Branch(_) if succ.depth > 0 && level == OptLevel::Speed => MAX_COPIED_HOT_TEST,
+            Exit::Branch(_) if succ.depth > 0 || level == OptLevel::Speed => MAX_COPIED_TEST,
             Exit::Table { entries, .. }
                 if succ.depth > 0 && entries.len() <= MAX_COPIED_ENTRIES =>
             {

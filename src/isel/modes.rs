@@ -6,6 +6,9 @@ use crate::analysis::address::{self, Index, Mode, Reach, Shape, match_mode};
 use crate::ir::{self, Access, Extension, Node, Prelude, Value};
 use crate::mir::{Base, Memory, Size};
 
+/// A base with so many uses, such as that of a Wasm memory, is taken to be alive throughout.
+const LASTING_USES: u32 = 16;
+
 const INDEXED_AND_DISPLACED: Shape = Shape {
     has_base: true,
     in_frame: false,
@@ -90,12 +93,24 @@ struct ForAccess<'a, 'b, T: Select> {
     size: Size,
 }
 
+impl<T: Select> ForAccess<'_, '_, T> {
+    /// Whether a sum from another loop adds to a base that is likely to be alive here anyway. Its
+    /// other operand can then take the place of its own register.
+    fn has_lasting_base(&self, sum: Value) -> bool {
+        let Lowering { func, target, .. } = self.cx;
+        matches!(func.node(sum), Node::Binary { op: ir::Opcode::Iadd, x, y }
+            if !func.is_constant(y) && func.uses(x).max(func.uses(y)) >= LASTING_USES)
+            && !self.cx.state(sum).is_passed
+            && target.encodes(INDEXED_AND_DISPLACED, self.size)
+    }
+}
+
 impl<T: Select> Reach for ForAccess<'_, '_, T> {
     /// A sum that another access or instruction needs in a register is best read from there.
     fn opens(&self, value: Value) -> bool {
         let cx = self.cx;
         match cx.def(value).1 {
-            Node::Opaque => false,
+            Node::Opaque => self.has_lasting_base(value) && !cx.is_wanted(value),
             Node::Binary { op: ir::Opcode::Iadd, y, .. } if !cx.func.is_constant(y) => {
                 !cx.is_wanted(value) && !cx.state(value).is_displaced
             }

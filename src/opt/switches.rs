@@ -1,13 +1,13 @@
-//! Replaces a `br_table` that has few cases by comparisons.
+//! Replaces a `br_table` that has few cases by comparisons, and completes one that has nearly all.
 //!
-//! A jump through a table takes seven or eight instructions, and a comparison with its branch two.
-//! No table is read any more, so there is no index to clamp against misprediction.
+//! A jump through a table takes six or seven instructions, and a comparison with its branch two.
+//! Where no table is read any more, there is no index to clamp against misprediction.
 
 use smallvec::SmallVec;
 
 use super::Editor;
 use crate::ir::types::{I8, I32};
-use crate::ir::{Inst, IntCC, Node, Opcode, Value};
+use crate::ir::{Extension, Inst, IntCC, Node, Opcode, Value};
 
 /// The most comparisons that replace a table.
 const MAX_CASES: usize = 4;
@@ -24,15 +24,7 @@ struct Case {
 pub(super) fn to_comparisons(ed: &mut Editor, branch: Inst, index: Value) -> Option<()> {
     let (&default, entries) = ed.table(branch).split_last()?;
     let cases = cases(entries, default)?;
-    // Front ends subtract the first case from the index, which a comparison does for nothing.
-    let (x, bias) = match ed.node(index) {
-        Node::Binary { op: op @ (Opcode::Iadd | Opcode::Isub), x, y }
-            if let Some(value) = ed.constant(y) =>
-        {
-            (x, if op == Opcode::Isub { value as u32 } else { (value as u32).wrapping_neg() })
-        }
-        _ => (index, 0),
-    };
+    let (x, bias) = without_bias(ed, index);
 
     ed.fired("fold_table_to_comparisons", branch);
     let (origin, mut block) = (ed.origin(branch), ed.block_of(branch));
@@ -63,6 +55,50 @@ pub(super) fn to_comparisons(ed: &mut Editor, branch: Inst, index: Value) -> Opt
     edges.into_iter().for_each(|edge| ed.drop_edge(edge));
     ed.let_go(index);
     Some(())
+}
+
+/// Adds entries for the default to a table, where that spares an instruction and at most doubles it.
+pub(super) fn complete(ed: &mut Editor, branch: Inst) {
+    let Node::BrTable { x: mut index, .. } = ed.node(branch) else { return };
+    let old = ed.table(branch);
+    let (mut entries, default, room) = (old.to_vec(), old[old.len() - 1], 2 * old.len());
+    // An index below the first case would wrap, and so take the default too.
+    let (unbiased, first) = without_bias(ed, index);
+    if (1..old.len()).contains(&(first as usize)) && ed.uses(index) == 1 {
+        entries.splice(..0, std::iter::repeat_n(default, first as usize));
+        index = unbiased;
+    }
+    // With an entry for each index, selection needs no clamp.
+    if let Some(greatest) = greatest(ed, index).filter(|it| (entries.len()..room).contains(it)) {
+        entries.resize(greatest + 1, default);
+    }
+    if entries.len() > old.len() {
+        ed.fired("fold_longer_table", branch);
+        ed.set_node(branch, Node::BrTable { x: index, len: entries.len() as i64 - 1 });
+        ed.set_table(branch, entries.into());
+    }
+}
+
+/// Front ends subtract the first case from the index. These are the two operands.
+fn without_bias(ed: &Editor, index: Value) -> (Value, u32) {
+    match ed.node(index) {
+        Node::Binary { op: op @ (Opcode::Iadd | Opcode::Isub), x, y }
+            if let Some(value) = ed.constant(y) =>
+        {
+            (x, if op == Opcode::Isub { value as u32 } else { (value as u32).wrapping_neg() })
+        }
+        _ => (index, 0),
+    }
+}
+
+/// The most that a mask or a byte allows.
+fn greatest(ed: &Editor, index: Value) -> Option<usize> {
+    match ed.node(index) {
+        Node::Binary { op: Opcode::Band, y, .. } => Some(ed.constant(y)? as u32 as usize),
+        Node::Unary { op: Opcode::Uextend, x } if ed.ty(x) == I8 => Some(u8::MAX.into()),
+        Node::Load { ext: Extension::Zero, access, .. } if access.ty == I8 => Some(u8::MAX.into()),
+        _ => None,
+    }
 }
 
 /// `None` if they are too many.

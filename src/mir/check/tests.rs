@@ -54,7 +54,7 @@ fn divide([quotient, remainder, a, b]: [Reg; 4]) -> Op<X64> {
 }
 
 fn choose([dst, a, b]: [Reg; 3]) -> Op<X64> {
-    Op::Target(Machine::Choose { cond: Cond::B, size: Size::S64, dst, a, b })
+    Op::Target(Machine::Choose { cond: Cond::B, size: Size::S64, dst, a, b: b.into() })
 }
 
 fn block(params: &[Reg], ops: Vec<Op<X64>>, exit: Exit<X64>, succs: &[u32]) -> Block<X64> {

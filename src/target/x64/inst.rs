@@ -94,6 +94,8 @@ pub(crate) enum Inst {
     StoreImm { mem: Memory, imm: i32 },
     /// May be encoded as an `add` or a `shl`.
     Lea { size: Size, dst: Reg, mem: Memory },
+    /// What `polish` makes of a `Lea` that adds a reloaded register, its base or else its index, to `dst`.
+    AddSlot { size: Size, dst: Reg, a: Reg, slot: Memory, is_base: bool },
     Unary { op: UnaryOp, size: Size, dst: Reg, a: Reg },
     Scan { op: ScanOp, size: Size, dst: Reg, src: Operand },
     AndNot { size: Size, dst: Reg, inverted: Reg, src: Operand },
@@ -113,7 +115,7 @@ pub(crate) enum Inst {
     /// Replaces the low byte of `a`, or of whatever `dst` held.
     Set { cond: Cond, dst: Reg, a: Option<Reg> },
     /// `b` if the condition holds, otherwise `a`. Between float registers it is a branch.
-    Choose { cond: Cond, size: Size, dst: Reg, a: Reg, b: Reg },
+    Choose { cond: Cond, size: Size, dst: Reg, a: Reg, b: Operand },
     Breakpoint,
     Wide(Wide),
     Atomic(Atomic),
@@ -137,6 +139,12 @@ pub(crate) enum Inst {
     Double(Vector),
 }
 
+impl From<Reg> for Operand {
+    fn from(reg: Reg) -> Self {
+        Self::Reg(reg)
+    }
+}
+
 impl Operand {
     #[inline]
     pub(super) fn visit(&mut self, visitor: &mut impl Visitor) {
@@ -158,11 +166,12 @@ impl Instruction for Inst {
         match self {
             Self::Alu { dst, a, b, .. }
             | Self::Mul { dst, a, b, .. }
+            | Self::Choose { dst, a, b, .. }
             | Self::Float { vex: false, dst, a, b, .. } => {
                 visitor.modify(dst, a);
                 b.visit(visitor);
             }
-            Self::Choose { dst, a, b, .. } | Self::Extremum { dst, a, b, .. } => {
+            Self::Extremum { dst, a, b, .. } => {
                 visitor.modify(dst, a);
                 visitor.read(b);
             }
@@ -171,9 +180,9 @@ impl Instruction for Inst {
                 visitor.read(b);
                 c.visit(visitor);
             }
-            Self::Unary { dst, a, .. } | Self::Set { dst, a: Some(a), .. } => {
-                visitor.modify(dst, a)
-            }
+            Self::AddSlot { dst, a, .. }
+            | Self::Unary { dst, a, .. }
+            | Self::Set { dst, a: Some(a), .. } => visitor.modify(dst, a),
             Self::Shift { dst, a, count, .. } => {
                 visitor.modify(dst, a);
                 if let Operand::Reg(count) = count {
@@ -256,7 +265,7 @@ impl Instruction for Inst {
     fn effects(&self) -> Effects {
         let (writes_flags, accesses_memory) = match *self {
             Self::Wide(_) => (true, false),
-            Self::Update { .. } | Self::Atomic(_) => (true, true),
+            Self::Update { .. } | Self::AddSlot { .. } | Self::Atomic(_) => (true, true),
             Self::Vector(inst) | Self::Double(inst) => return inst.effects(),
             Self::StoreImm { .. } => (false, true),
             Self::Cmp { a, b, .. } | Self::Test { a, b, .. } => {
@@ -272,6 +281,7 @@ impl Instruction for Inst {
             Self::ShiftX { src, .. }
             | Self::Float { b: src, .. }
             | Self::Fma { c: src, .. }
+            | Self::Choose { b: src, .. }
             | Self::FromInt { src, .. } => (false, src.is_memory()),
             Self::Unary { op, .. } => (op == UnaryOp::Neg, false),
             Self::Lea { .. }
@@ -280,7 +290,6 @@ impl Instruction for Inst {
             | Self::BitTest { .. }
             | Self::Extremum { .. } => (true, false),
             Self::Set { .. }
-            | Self::Choose { .. }
             | Self::Breakpoint
             | Self::FloatConstant { .. }
             | Self::Transfer { .. }

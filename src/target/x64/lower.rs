@@ -204,7 +204,12 @@ impl C<'_> {
 
     fn cmov(&mut self, &size: &Size, test: Test, b: Reg, a: Reg) -> Reg {
         let cond = self.commit(test);
-        self.emit_to(a.class(), |dst| X64Inst::Choose { cond, size, dst, a, b })
+        self.emit_to(a.class(), |dst| X64Inst::Choose { cond, size, dst, a, b: b.into() })
+    }
+
+    fn cmov_literal(&mut self, test: Test, value: i64, a: Reg) -> Reg {
+        let (cond, b) = (self.commit(test), Operand::Literal(value as u64));
+        self.emit_to(Int, |dst| X64Inst::Choose { cond, size: Size::S32, dst, a, b })
     }
 }
 

@@ -73,8 +73,8 @@ fn alternative(inst: &Inst) -> Option<(Reg, Reg, Reg, Inst)> {
             (dst, a, b, Inst::Alu { op, size, dst, a: b, b: R(a) })
         }
         Inst::Mul { size, dst, a, b: R(b) } => (dst, a, b, Inst::Mul { size, dst, a: b, b: R(a) }),
-        Inst::Choose { cond, size, dst, a, b } if cond.is_simple() => {
-            (dst, a, b, Inst::Choose { cond: cond.invert(), size, dst, a: b, b: a })
+        Inst::Choose { cond, size, dst, a, b: R(b) } if cond.is_simple() => {
+            (dst, a, b, Inst::Choose { cond: cond.invert(), size, dst, a: b, b: R(a) })
         }
         Inst::Fma { onto_addend, size, dst, a, b, c: R(c) } => {
             (dst, a, c, Inst::Fma { onto_addend: !onto_addend, size, dst, a: c, b, c: R(a) })

@@ -5,7 +5,9 @@ use regalloc2::RegClass;
 use super::X64;
 use super::abi::XMMS;
 use super::inst::{FloatOp, Inst, Operand, ScanOp};
-use crate::mir::{self, Code, Memory, Op, Reg, Size, Touched, retain_backwards};
+use crate::analysis::address::Index;
+use crate::ir::Extension;
+use crate::mir::{self, Base, Code, Memory, Op, Reg, Size, Touched, retain_backwards};
 
 /// Lets conversions take their upper lanes from a register that the function never writes. Only AVX
 /// can name one.
@@ -18,13 +20,13 @@ pub(super) fn lend_idle_register(code: &mut Code<X64>) {
     }
 }
 
-/// Many Intel processors wait for the old value of a bit count's result, which in a loop chains
+/// Intel's processors up to Skylake wait for the old value of `popcnt`'s result, which in a loop chains
 /// each trip to the last. They know that a cleared register waits for nothing. Clearing changes the
-/// flags, as the count will anyway.
+/// flags, as the count will anyway. For `lzcnt` and `tzcnt` only Haswell and Broadwell wait, and they
+/// are not worth an instruction on all others.
 pub(super) fn clear_before_counts(code: &mut Code<X64>) {
-    use ScanOp::{Lzcnt, Popcnt, Tzcnt};
     let waiting = |op: &mut Op<X64>| match *op {
-        Op::Target(Inst::Scan { op: Lzcnt | Tzcnt | Popcnt, dst, .. }) => {
+        Op::Target(Inst::Scan { op: ScanOp::Popcnt, dst, .. }) => {
             Some(dst).filter(|&dst| !Touched::by(op).read.contains(dst))
         }
         _ => None,
@@ -58,10 +60,21 @@ pub(super) fn fold_reloads(code: &mut Code<X64>) {
 
 /// The instruction with the low bytes of the slot in place of an operand `reg`.
 fn reading_slot(mut inst: Inst, reg: Reg, slot: Memory) -> Option<Inst> {
+    if let Inst::Lea { size, dst, mem } = inst {
+        let is_base = [true, false].into_iter().find(|&is_base| mem == sum(dst, reg, is_base))?;
+        let slot = Memory { size, ..slot };
+        return Some(Inst::AddSlot { size, dst, a: dst, slot, is_base });
+    }
     let (operand, size, _) =
         memory_place(&mut inst, |it| it == Operand::Reg(reg)).filter(|it| it.1 <= slot.size)?;
     let was = std::mem::replace(operand, Operand::Mem(Memory { size, ..slot }));
     (was == Operand::Reg(reg)).then_some(inst)
+}
+
+fn sum(a: Reg, reloaded: Reg, is_base: bool) -> Memory {
+    let (base, source) = if is_base { (reloaded, a) } else { (a, reloaded) };
+    let index = Some(Index { source, ext: Extension::None, shift: 0 });
+    Memory { base: Base::Reg(base), index, disp: 0, size: Size::S8, trap: None, volatile: false }
 }
 
 /// The operand that may be in memory, with its size and its class. A comparison has two, and gives the
@@ -84,6 +97,9 @@ fn memory_place(
         | Inst::MulImm { size, src, .. }
         | Inst::AndNot { size, src, .. }
         | Inst::ShiftX { size, src, .. } => (src, *size, RegClass::Int),
+        Inst::Choose { size, dst, b, .. } if dst.class() == RegClass::Int => {
+            (b, *size, RegClass::Int)
+        }
         Inst::Float { op: Add | Sub | Mul | Div | Min | Max, size, b: src, .. }
         | Inst::Fma { size, c: src, .. }
         | Inst::FloatCmp { size, b: src, .. } => (src, *size, RegClass::Float),
@@ -98,6 +114,11 @@ pub(super) fn undo(op: &Op<X64>) -> Vec<Op<X64>> {
     let Op::Target(mut inst) = *op else { return vec![op.clone()] };
     if let Inst::FromInt { idle, .. } = &mut inst {
         *idle = None;
+    }
+    if let Inst::AddSlot { size, dst, a, slot, is_base } = inst {
+        let reloaded = Reg::virtual_at(RegClass::Int, 0);
+        let load = Op::Load { dst: reloaded, mem: slot, signed: false };
+        return vec![load, Op::Target(Inst::Lea { size, dst, mem: sum(a, reloaded, is_base) })];
     }
     let is_slot = |operand| matches!(operand, Operand::Mem(mem) if mem.is_spill());
     if let Some((operand, size, class)) = memory_place(&mut inst, is_slot)

@@ -40,7 +40,7 @@ pub(super) fn of(inst: &Inst, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Uppe
         }
         // A 32-bit `cmov` clears the upper half even if its condition fails.
         Inst::Choose { size, dst, a, b, .. } if dst.class() == RegClass::Int => {
-            (dst, size, known(a).either(known(b)))
+            (dst, size, known(a).either(operand(b)))
         }
         Inst::Set { dst, a: Some(a), .. } => {
             let width = known(a).width();
@@ -51,6 +51,7 @@ pub(super) fn of(inst: &Inst, known: impl Fn(Reg) -> Upper) -> Option<(Reg, Uppe
         }
         Inst::Alu { size, dst, .. }
         | Inst::Lea { size, dst, .. }
+        | Inst::AddSlot { size, dst, .. }
         | Inst::Unary { size, dst, .. }
         | Inst::Mul { size, dst, .. }
         | Inst::MulImm { size, dst, .. }

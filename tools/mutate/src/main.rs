@@ -69,13 +69,13 @@ fn main() -> Result<()> {
         files.insert(file.to_owned(), fs::read_to_string(file).context(file.to_owned())?);
     }
     let mutants = choose(&files, &args)?;
-    let programs = build(&files, &mutants)?;
-    ensure!(failing_test(&programs, 0)?.is_none(), "the tests fail with no mutant");
+    let copy = build(&files, &mutants)?;
+    ensure!(failing_test(&copy, 0)?.is_none(), "the tests fail with no mutant");
 
     let (mut tried, mut survivors) = (0, 0);
     for (number, (file, Site { bytes, line, slip })) in (1..).zip(&mutants) {
         if args.only.is_empty() || args.only.contains(&number) {
-            let killer = failing_test(&programs, number)?;
+            let killer = failing_test(&copy, number)?;
             let brief = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
             let (right, wrong) = (brief(&files[*file][bytes.clone()]), brief(slip));
             let fate =
@@ -113,7 +113,7 @@ fn choose<'f>(files: &'f BTreeMap<String, String>, args: &Args) -> Result<Vec<(&
     Ok(chosen)
 }
 
-/// Gives the folder of the programs.
+/// Gives the folder of the copy.
 fn build(files: &BTreeMap<String, String>, mutants: &[(&str, Site)]) -> Result<PathBuf> {
     let target = std::path::absolute("target")?;
     let copy = target.join("mutants");
@@ -140,13 +140,18 @@ fn build(files: &BTreeMap<String, String>, mutants: &[(&str, Site)]) -> Result<P
     ]);
     let built = cargo.env("CARGO_BUILD_BUILD_DIR", target).current_dir(&copy).output()?;
     ensure!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-    Ok(copy.join("target/release"))
+    Ok(copy)
 }
 
-fn failing_test(programs: &Path, mutant: usize) -> Result<Option<usize>> {
+/// The tests are those of the copy, which edits of the checkout cannot make fail.
+fn failing_test(copy: &Path, mutant: usize) -> Result<Option<usize>> {
     for (number, (program, args)) in (1..).zip(TESTS) {
         let mut command = Command::new("prlimit");
-        command.args(LIMITS).arg(programs.join(program)).args(args.split(' '));
+        command
+            .current_dir(copy)
+            .args(LIMITS)
+            .arg(copy.join("target/release").join(program))
+            .args(args.split(' '));
         command.args((program == "extfold-fuzz").then_some("--fail-fast"));
         command.env("MUTANT", mutant.to_string()).stdout(Stdio::null()).stderr(Stdio::null());
         if !command.status().context("cannot run prlimit")?.success() {

@@ -121,7 +121,7 @@ impl Encoder<'_> {
                     self.unary(UnaryOp::Not, whole, new.encoding());
                 }
                 Step::Replace => {}
-                Step::ReplaceIf(cond) => self.choose(cond, whole, new, src),
+                Step::ReplaceIf(cond) => self.choose(cond, whole, new, Operand::Reg(src)),
             }
         }
     }

@@ -5,7 +5,7 @@ use cranelift_assembler_x64 as asm;
 use cranelift_assembler_x64::gpr::enc::{RAX, RCX, RDX};
 use regalloc2::RegClass;
 
-use super::Encoder;
+use super::{Encoder, at};
 use crate::analysis::address::Index;
 use crate::ir::TrapCode;
 use crate::mir::{Base, Condition, Memory, Reg, Size};
@@ -254,15 +254,22 @@ impl Encoder<'_> {
         }
     }
 
-    pub(super) fn choose(&mut self, cond: Cond, size: Size, dst: Reg, src: Reg) {
-        if dst.class() == RegClass::Int {
-            self.cmov(cond, size, dst.encoding(), src.encoding());
-        } else {
-            self.unless(cond.invert(), |encoder| encoder.copy(dst, src));
+    pub(super) fn choose(&mut self, cond: Cond, size: Size, dst: Reg, src: Operand) {
+        match (dst.class(), src) {
+            (RegClass::Float, Operand::Reg(src)) => {
+                self.unless(cond.invert(), |encoder| encoder.copy(dst, src));
+            }
+            _ => self.cmov(cond, size, dst.encoding(), src),
         }
     }
 
-    fn cmov(&mut self, cond: Cond, size: Size, dst: u8, src: u8) {
+    fn cmov(&mut self, cond: Cond, size: Size, dst: u8, operand: Operand) {
+        let src = match operand {
+            Operand::Literal(bits) => {
+                asm::GprMem::Mem(at(self.asm.constant(bits.into(), size.bytes() as usize)))
+            }
+            _ => self.gpr_mem(operand),
+        };
         match cond {
             Cond::O => sized!(self, size, [cmovol_rm cmovoq_rm](dst, src)),
             Cond::No => sized!(self, size, [cmovnol_rm cmovnoq_rm](dst, src)),
@@ -281,8 +288,8 @@ impl Encoder<'_> {
             Cond::Le => sized!(self, size, [cmovlel_rm cmovleq_rm](dst, src)),
             Cond::G => sized!(self, size, [cmovgl_rm cmovgq_rm](dst, src)),
             Cond::UnorderedNe => {
-                self.cmov(Cond::Ne, size, dst, src);
-                self.cmov(Cond::P, size, dst, src);
+                self.cmov(Cond::Ne, size, dst, operand);
+                self.cmov(Cond::P, size, dst, operand);
             }
             Cond::OrderedE => unreachable!("the rules invert {cond:?}"),
         }

@@ -49,7 +49,7 @@ use cranelift_assembler_x64::{Amode, DeferredTarget, GprMem, XmmMem};
 
 use super::X64;
 use super::abi::PINNED;
-use super::inst::{Inst, Operand};
+use super::inst::{AluOp, Inst, Operand};
 use crate::emit::{Assembly, Label};
 use crate::frame::Frame;
 use crate::mir::{Base, Memory, Op, Reg};
@@ -114,6 +114,9 @@ impl<'a> Encoder<'a> {
             Inst::Update { op, mem, b } => self.alu(op, mem.size, Mem(mem), b),
             Inst::StoreImm { mem, imm } => self.store_imm(mem, imm),
             Inst::Lea { size, dst, mem } => self.sum(size, dst, mem),
+            Inst::AddSlot { size, dst, slot, .. } => {
+                self.alu(AluOp::Add, size, Reg(dst), Mem(slot))
+            }
             Inst::Unary { op, size, dst, .. } => self.unary(op, size, dst.encoding()),
             Inst::Scan { op, size, dst, src } => self.scan(op, size, dst.encoding(), src),
             Inst::AndNot { size, dst, inverted, src } => self.and_not(size, dst, inverted, src),
