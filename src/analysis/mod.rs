@@ -14,3 +14,7 @@ pub(crate) use flow::Flow;
 pub(crate) use graph::Graph;
 pub(crate) use memory::{Memory, Source, base_and_offset, may_overlap};
 pub(crate) use order::{Loop, Order};
+
+/// How often a loop is taken to repeat.
+pub(crate) const TRIPS: f32 = (1 << LOG2_TRIPS) as f32;
+pub(crate) const LOG2_TRIPS: u8 = 3;

@@ -2,10 +2,8 @@
 
 use super::code::{Block, Exit, Op};
 use super::{Condition, Target};
+use crate::analysis::{LOG2_TRIPS, TRIPS};
 
-/// How often a loop is taken to repeat.
-const TRIPS: f32 = (1 << LOG2_TRIPS) as f32;
-const LOG2_TRIPS: u8 = 3;
 /// The chance of an edge to a cold block, against 1 for an ordinary edge.
 const COLD_ODDS: f32 = 1.0 / 1024.0;
 /// The same for one that returns at once. Such returns mostly turn away errors and trivial cases.

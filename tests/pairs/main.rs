@@ -1,5 +1,16 @@
 //! Every pair of opcode and type that stock Cranelift compiles, compiled by extfold without falling
 //! back, and run against stock's code on edge values. `--nocapture` shows the counts and sizes.
+//!
+//! Most get their last operand in a register, as a constant, and from memory that is unaligned or
+//! ends a page, at each level of CPU features. In total, the code for vectors and for `i128` may
+//! not be larger than stock's. These are counted, and not compared:
+//!
+//! - Cases for which stock's own code is wrong. `tests/pairs/stock.rs` lists them.
+//! - Cases that stock compiles only when its optimizer folds the instruction away, such as `fmin`
+//!   of two `f16` constants.
+//! - Levels that the processor lacks, which are only compiled.
+//! - Which quiet NaN comes out of arithmetic, unless NaNs are canonical, and whether half an `i128`
+//!   is stored before a trap.
 
 mod batch;
 mod cases;

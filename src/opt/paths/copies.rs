@@ -16,8 +16,12 @@ use crate::settings::OptLevel;
 pub(crate) const MAX_LOOPS: usize = 16;
 
 /// Whether the settings let blocks be copied. A labelled value is to have one definition.
-pub(crate) fn may_copy(ed: &Editor) -> bool {
+pub(super) fn may_copy(ed: &Editor) -> bool {
     ed.settings.opt_level == OptLevel::Speed && ed.labels.is_none()
+}
+
+pub(crate) fn may_copy_loops(ed: &Editor) -> bool {
+    may_copy(ed) && ed.settings.hoists
 }
 
 /// How many instructions the block has, if they can be copied and are `limit` at most.
@@ -35,7 +39,7 @@ pub(super) fn size(func: &Function, block: Block, limit: usize) -> Option<usize>
 
 /// The loops that may be worth a copy.
 pub(super) fn loops<'f>(ed: &Editor, flow: &'f Flow) -> impl Iterator<Item = &'f Loop> + use<'f> {
-    let loops = if may_copy(ed) && ed.settings.hoists { flow.order.loops() } else { &[] };
+    let loops = if may_copy_loops(ed) { flow.order.loops() } else { &[] };
     let is_hot = |lp: &&Loop| lp.height == 0 && !ed.is_cold(lp.header);
     SmallVec::<[_; 8]>::from_iter(loops.iter().filter(is_hot)).into_iter()
 }

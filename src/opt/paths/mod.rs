@@ -6,7 +6,7 @@ mod thread;
 mod unroll;
 mod unswitch;
 
-pub(super) use copies::{MAX_LOOPS, may_copy};
+pub(super) use copies::{MAX_LOOPS, may_copy_loops};
 pub(crate) use peel::peel;
 pub(crate) use thread::thread;
 pub(crate) use unroll::unroll;

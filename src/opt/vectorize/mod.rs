@@ -27,7 +27,7 @@ use smallvec::SmallVec;
 
 use super::Editor;
 use super::loops::SimpleLoop;
-use super::paths::{MAX_LOOPS, may_copy};
+use super::paths::{MAX_LOOPS, may_copy_loops};
 use crate::analysis::Loop;
 use crate::ir::{Inst, Value};
 use body::Body;
@@ -55,7 +55,7 @@ struct Plan {
 }
 
 pub(crate) fn vectorize(ed: &mut Editor) {
-    if !may_copy(ed) || !ed.settings.hoists {
+    if !may_copy_loops(ed) {
         return;
     }
     let (flow, mut plans) = (ed.flow.clone(), Vec::<Plan>::new());

@@ -5,7 +5,7 @@ use super::graph::{Expr, Graph, Lane};
 use super::limits::Limit;
 use super::overlap::Overlaps;
 use super::{Decline, Verdict};
-use crate::analysis::Loop;
+use crate::analysis::{Loop, TRIPS};
 use crate::ir::{CallConv, Extension, Opcode};
 use crate::opt::Editor;
 
@@ -18,8 +18,6 @@ const MAX_INTERLEAVING: u32 = 4;
 const MAX_WORK: u32 = 256;
 /// What counting and branching cost on each trip.
 const LOOP_COST: u32 = 2;
-/// How often a loop is taken to repeat, and how much faster vectors are taken to make it.
-const TRIPS: f32 = 8.0;
 /// A smaller share of a function's time is negligible.
 const LEAST_SHARE: f32 = 1.0 / 12.0;
 

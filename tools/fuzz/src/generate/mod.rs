@@ -6,6 +6,36 @@
 //!
 //! - Each pointer is aimed, so that its first access lands in the data however huge the index is.
 //! - The function gets [promises](crate::promise) that held in every call.
+//!
+//! What it makes:
+//!
+//! - **Functions** hold the shapes that folds look for, and near misses of them: indices that only
+//!   just fit their type or only just wrap, guards, counted and irreducible loops, block
+//!   parameters, aliasing accesses, calls, returns before them, tail calls and register pressure.
+//!   They use the scalar types, `i128` among them, vectors of 16 to 128 bits, atomics, big-endian
+//!   accesses, and the conventions that both targets have.
+//! - **Work for an optimizer** is in most: constant and repeated operands, algebraic identities,
+//!   division by constants, repeated expressions, guards and accesses, loop invariants, trivial
+//!   block parameters, unreachable code, and loops that only a trap leaves.
+//! - **Loops over arrays** are in one function of five: maps, stencils and totals, with trip counts
+//!   round each multiple of a vector, arrays that overlap or end at an unmapped page, and checks
+//!   that fail midway. The summary counts the functions that were vectorized, and the other loops
+//!   by their reason.
+//! - **Frames** have stack slots aligned to up to 8,192 bytes, whose addresses are checked, and
+//!   stack limits. Over its limit, a function that makes a call must trap on entry, and any other
+//!   may.
+//! - **Exceptions** are thrown by a function or its callee, and caught by tag, by context or by
+//!   default. Calls have stack maps, whose objects the harness moves.
+//! - **Promises** are true. `notrap`, `aligned`, `readonly` and hints go only on instructions for
+//!   which they held in every interpreted call. Accesses that meet at a byte have the same alias
+//!   region, or none. `can_move` goes only on a load whose address is valid on every path, taken or
+//!   not.
+//! - **Settings** vary with the function: optimization level, CPU features down to SSE2, register
+//!   allocator and its checker, Cranelift's verifier, Spectre flags, `enable_licm`, stack probes,
+//!   frame pointers, padding between blocks, stress mode and disabled passes. One function in eight
+//!   has `enable_nan_canonicalization`, and then every bit of every NaN is compared.
+//! - **Batches:** half of the functions that have a callee are compiled with it, and so may inline
+//!   it.
 
 mod arrays;
 mod bounds;
