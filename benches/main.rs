@@ -1,5 +1,5 @@
 //! Measures extfold and LLVM as ratios to stock Cranelift, on the kernels in the folders of
-//! `benches`, and compile time on five Wasm programs too. `docs/testing.md` describes the arguments.
+//! `benches`, and compile time on five Wasm programs too. `docs/performance.md` describes the arguments.
 
 mod chart;
 mod compile;

@@ -148,7 +148,7 @@ pub(super) fn answers_are_true(x: Fact, ext: Extension, n: u32, a: i128) -> Clai
             && (!x.fits(ext, n) || read(ext, n, value) == value)
             && (!x.is_nonnegative() || signed >= 0)
             && a as u64 & mask(x.bits) & !x.possible_ones() == 0
-            && !x.as_constant().is_some_and(|constant| constant != signed as i64),
+            && x.as_constant().is_none_or(|constant| constant == signed as i64),
     )
 }
 

@@ -89,6 +89,7 @@ pub(super) fn are_negligible(
 ) -> bool {
     let time = |lp: &Loop| {
         let size: usize = lp.own_blocks.iter().map(|&block| ed.insts(block).count()).sum();
+        // Vectors are taken to make a loop as fast as a single trip.
         let depth = ed.flow.order.depth(lp.header) - u8::from(has_vectors(lp));
         if ed.is_cold(lp.header) { 0.0 } else { size as f32 * TRIPS.powi(depth.into()) }
     };
