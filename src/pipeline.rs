@@ -116,8 +116,8 @@ passes! {
         Place = "place" => opt::place(ed),
         /// Orders instructions so that fewer values are alive at once.
         Schedule = "schedule" => opt::schedule(ed),
-        /// Removes decided branches, turns short ones in loops into selects, and small tables into
-        /// comparisons.
+        /// Removes decided branches, turns short ones in loops into selects and small tables into
+        /// comparisons, and completes other tables.
         Branches = "branches" => opt::simplify_branches(ed),
     }
 

@@ -100,7 +100,7 @@ fn copy_tails<T: Target>(blocks: &mut [Block<T>], layout: &[u32], frame: &Frame,
         let longest = match &succ.exit {
             _ if layout.get(position + 1) == Some(&to) || succ.is_bare != block.is_bare => continue,
             Exit::Return(_) if frame.saved.is_empty() || succ.is_bare => MAX_COPIED_RETURN,
-            Exit::Branch(_) if succ.depth > 0 && level == OptLevel::Speed => MAX_COPIED_HOT_TEST,
+            Exit::Branch(_) if block.depth > 0 && level == OptLevel::Speed => MAX_COPIED_HOT_TEST,
             Exit::Branch(_) if succ.depth > 0 || level == OptLevel::Speed => MAX_COPIED_TEST,
             Exit::Table { entries, .. }
                 if succ.depth > 0 && entries.len() <= MAX_COPIED_ENTRIES =>
