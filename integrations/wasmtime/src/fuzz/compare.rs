@@ -207,7 +207,7 @@ fn argument(ty: &ValType, rng: &mut SmallRng) -> Option<Val> {
 }
 
 fn describe(val: &Val) -> String {
-    match val.clone().ref_() {
+    match val.ref_() {
         Some(reference) => if reference.is_null() { "null" } else { "a reference" }.into(),
         None => format!("{val:x?}"),
     }
