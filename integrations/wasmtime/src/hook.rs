@@ -55,7 +55,7 @@ struct State {
 thread_local!(static STATE: RefCell<Option<State>> = const { RefCell::new(None) });
 thread_local!(static SABOTAGES: Cell<bool> = const { Cell::new(false) });
 
-/// Whether extfold is given an `iadd` for each `isub` from now on, which a test must notice.
+/// Whether extfold is given a `bor` for each `bxor` from now on, which a test must notice.
 pub fn sabotage(is_on: bool) {
     SABOTAGES.set(is_on);
 }
@@ -95,7 +95,7 @@ fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<CompiledCode, Strin
         }
 
         if SABOTAGES.get() && is_wasm && state.extfold.is_some() {
-            add_for_subtract(&mut ctx.func);
+            or_for_xor(&mut ctx.func);
         }
 
         let start = cpu_time();
@@ -125,12 +125,12 @@ fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<CompiledCode, Strin
     })
 }
 
-fn add_for_subtract(func: &mut Function) {
+fn or_for_xor(func: &mut Function) {
     let (layout, dfg) = (&func.stencil.layout, &mut func.stencil.dfg);
     for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
-        if let InstructionData::Binary { opcode: opcode @ Opcode::Isub, .. } = &mut dfg.insts[inst]
+        if let InstructionData::Binary { opcode: opcode @ Opcode::Bxor, .. } = &mut dfg.insts[inst]
         {
-            *opcode = Opcode::Iadd;
+            *opcode = Opcode::Bor;
         }
     }
 }

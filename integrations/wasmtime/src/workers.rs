@@ -39,6 +39,14 @@ pub fn give_up_after(seconds: u32) {
     unsafe { libc::alarm(seconds) };
 }
 
+/// The same in CPU time, which a busy machine does not use up. The signal is `SIGPROF`.
+pub fn give_up_after_working(seconds: u32) {
+    let time = |tv_sec| libc::timeval { tv_sec, tv_usec: 0 };
+    let timer = libc::itimerval { it_interval: time(0), it_value: time(seconds.into()) };
+    // SAFETY: `timer` is valid, and the old one is not asked for.
+    unsafe { libc::setitimer(libc::ITIMER_PROF, &timer, std::ptr::null_mut()) };
+}
+
 /// Runs a command that must succeed.
 pub fn output_of(command: &mut Command) -> Result<Output> {
     let output = command.output().with_context(|| format!("cannot start {command:?}"))?;

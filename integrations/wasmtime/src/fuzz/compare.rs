@@ -17,7 +17,7 @@ use crate::compile::read;
 use crate::exec;
 use crate::hook::{self, Backend};
 use crate::mode::Mode;
-use crate::workers::give_up_after;
+use crate::workers::give_up_after_working;
 
 /// How often each exported function is called.
 const ROUNDS: usize = 4;
@@ -25,7 +25,7 @@ const ROUNDS: usize = 4;
 /// For each memory, and for the heap of objects.
 const MAX_BYTES: usize = 1 << 22;
 
-/// A module that takes longer is taken to hang. This allows for an emulator.
+/// A module that takes more CPU time is taken to hang. This allows for an emulator.
 const MAX_SECONDS: u32 = 120;
 
 #[derive(clap::Args)]
@@ -83,7 +83,7 @@ pub fn compare(Comparison { mode, sabotage, files }: &Comparison) -> Result<()> 
     hook::sabotage(*sabotage);
     for file in files {
         let wasm = read(file)?;
-        give_up_after(MAX_SECONDS);
+        give_up_after_working(MAX_SECONDS);
         let theirs = hook::with(Backend::Cranelift, || observe(&wasm, &stock)).0;
         let theirs = theirs.context("it fails under stock Cranelift")?;
         let (ours, tally) = hook::with(Backend::Extfold, || observe(&wasm, &checked));

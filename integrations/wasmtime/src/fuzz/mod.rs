@@ -50,7 +50,7 @@ pub struct Args {
     /// Where failures are saved.
     #[arg(long, default_value = "fuzz-failures")]
     out: PathBuf,
-    /// Gives extfold an `iadd` for each `isub`, to show that a wrong result is caught.
+    /// Gives extfold a `bor` for each `bxor`, to show that a wrong result is caught.
     #[arg(long)]
     sabotage: bool,
 }
@@ -126,7 +126,11 @@ impl Campaign<'_> {
             batch = &batch[passes.len()..];
             if let Some(why) = failure {
                 let (subject, rest) = batch.split_first().with_context(|| why.clone())?;
-                self.shrink(&self.save(&subject.file, &why)?, &why)?;
+                let saved = self.save(&subject.file, &why)?;
+                // Each attempt to shrink a hang would take as long again.
+                if !why.contains("SIGPROF") {
+                    self.shrink(&saved, &why)?;
+                }
                 batch = rest;
             }
         }
