@@ -1,6 +1,6 @@
 //! Runs a module under each backend, and compares all that can be seen of it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,12 +28,18 @@ const MAX_BYTES: usize = 1 << 22;
 /// A module that takes more CPU time is taken to hang. This allows for an emulator.
 const MAX_SECONDS: u32 = 120;
 
+pub const COMPILED: &str = "functions were compiled";
+
 #[derive(clap::Args)]
 pub struct Comparison {
     #[arg(long, default_value = "guards")]
     mode: Mode,
     #[arg(long, hide = true)]
     sabotage: bool,
+    /// Runs nothing, but leaves AArch64 images beside the files, and prints the number of functions.
+    /// That spares an emulated `compare` nearly all of its work.
+    #[arg(long, hide = true)]
+    prepare: bool,
     /// WASI commands, or modules with no imports.
     #[arg(required = true)]
     files: Vec<PathBuf>,
@@ -53,7 +59,7 @@ pub struct Pass {
 impl Pass {
     pub fn counts(&self) -> [(u64, &'static str); 5] {
         [
-            (self.functions, "functions were compiled"),
+            (self.functions, COMPILED),
             (self.returned, "calls returned"),
             (self.trapped, "calls trapped or threw"),
             (self.unstarted, "modules were only compiled, as they fail to instantiate"),
@@ -75,18 +81,27 @@ impl FromStr for Pass {
 }
 
 /// Prints a line for each file, and stops at the first that fails.
-pub fn compare(Comparison { mode, sabotage, files }: &Comparison) -> Result<()> {
+pub fn compare(Comparison { mode, sabotage, prepare, files }: &Comparison) -> Result<()> {
     let (mut stock, mut checked) = (mode.config()?, mode.config()?);
+    // Nothing grows far, and address space is dear under an emulator.
+    for config in [&mut stock, &mut checked] {
+        config.memory_reservation_for_growth(MAX_BYTES as u64);
+        config.gc_heap_reservation_for_growth(MAX_BYTES as u64);
+    }
     stock.wasm_wide_arithmetic(true).cranelift_debug_verifier(false);
     // SAFETY: the flag only adds checks.
     unsafe { checked.wasm_wide_arithmetic(true).cranelift_flag_enable("regalloc_checker") };
     hook::sabotage(*sabotage);
+    if *prepare {
+        let configs = [(Backend::Cranelift, stock), (Backend::Extfold, checked)];
+        return configs.into_iter().try_for_each(|it| make_images(it, *mode, files));
+    }
     for file in files {
-        let wasm = read(file)?;
         give_up_after_working(MAX_SECONDS);
-        let theirs = hook::with(Backend::Cranelift, || observe(&wasm, &stock)).0;
+        let theirs = hook::with(Backend::Cranelift, || observe(file, Backend::Cranelift, &stock)).0;
         let theirs = theirs.context("it fails under stock Cranelift")?;
-        let (ours, tally) = hook::with(Backend::Extfold, || observe(&wasm, &checked));
+        let (ours, tally) =
+            hook::with(Backend::Extfold, || observe(file, Backend::Extfold, &checked));
         let mut ours = ours.context("it fails under extfold")?;
         ensure!(tally.fallbacks.is_empty(), "it falls back\n{:?}", tally.fallbacks);
 
@@ -102,14 +117,52 @@ pub fn compare(Comparison { mode, sabotage, files }: &Comparison) -> Result<()> 
     Ok(())
 }
 
+fn image_of(file: &Path, backend: Backend) -> PathBuf {
+    file.with_extension(if let Backend::Extfold = backend { "ours.cwasm" } else { "stock.cwasm" })
+}
+
+/// A file that fails or falls back gets no image, so that the emulated run meets the same fault.
+fn make_images(
+    (backend, mut config): (Backend, Config),
+    mode: Mode,
+    files: &[PathBuf],
+) -> Result<()> {
+    config.target("aarch64-unknown-linux-gnu")?;
+    for feature in ["has_lse", "has_dotprod"].into_iter().filter(|_| mode != Mode::Baseline) {
+        // SAFETY: Wasmtime checks the host's features before it loads the image.
+        unsafe { config.cranelift_flag_enable(feature) };
+    }
+    let engine = Engine::new(&config)?;
+    for file in files {
+        let wasm = read(file)?;
+        if let (Ok(image), tally) = hook::with(backend, || engine.precompile_module(&wasm))
+            && tally.fallbacks.is_empty()
+        {
+            std::fs::write(image_of(file, backend), image)?;
+            if let Backend::Extfold = backend {
+                println!("{}", tally.functions);
+            }
+        }
+    }
+    Ok(())
+}
+
 #[derive(Default)]
 struct Observation {
     seen: Vec<String>,
     pass: Pass,
 }
 
-fn observe(wasm: &[u8], config: &Config) -> Result<Observation> {
-    let module = Module::new(&Engine::new(config)?, wasm)?;
+fn observe(file: &Path, backend: Backend, config: &Config) -> Result<Observation> {
+    let (engine, image) = (Engine::new(config)?, image_of(file, backend));
+    let module = if image.exists() {
+        let bytes = read(&image)?;
+        std::fs::remove_file(image)?;
+        // SAFETY: `make_images` has just written it.
+        unsafe { Module::deserialize(&engine, bytes)? }
+    } else {
+        Module::new(&engine, read(file)?)?
+    };
     let mut observation = Observation::default();
     if module.imports().len() > 0 {
         observation.run_command(&module)?;

@@ -10,7 +10,7 @@ mod smith;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{ExitCode, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
@@ -53,6 +53,9 @@ pub struct Args {
     /// Gives extfold a `bor` for each `bxor`, to show that a wrong result is caught.
     #[arg(long)]
     sabotage: bool,
+    /// The words that start a driver for AArch64. It is to run the modules.
+    #[arg(long, hide = true, value_delimiter = ' ')]
+    emulated: Vec<String>,
 }
 
 /// A module in a batch.
@@ -90,7 +93,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 Generator::Csmith => batch.extend(csmith::generate(seed, folder.path(), &counts)?),
             }
         }
-        let mode = MODES[first as usize / size % MODES.len()];
+        let turn = first as usize / size % MODES.len();
+        let mode = match args.generator {
+            // These modules get many instances, and QEMU is slow to map the guard pages of each.
+            Generator::Smith if turn > 0 && !args.emulated.is_empty() => {
+                [Mode::Checks, Mode::NoSignals][turn % 2]
+            }
+            _ => MODES[turn],
+        };
         Campaign { args, mode, counts: &counts }.judge(&batch)
     })?;
 
@@ -142,12 +152,21 @@ impl Campaign<'_> {
         &self,
         files: impl IntoIterator<Item = &'f Path>,
     ) -> Result<(Vec<compare::Pass>, Option<String>)> {
-        let mut command = this_program()?;
-        command.args(["compare", "--mode", &self.mode.to_string()]).args(files);
-        let run = command
-            .args(self.args.sabotage.then_some("--sabotage"))
-            .stdin(Stdio::null())
-            .output()?;
+        let files = Vec::from_iter(files);
+        let run = |command: &mut Command, prepares: bool| {
+            command.args(["compare", "--mode", &self.mode.to_string()]).args(&files);
+            command.args(self.args.sabotage.then_some("--sabotage"));
+            command.args(prepares.then_some("--prepare")).stdin(Stdio::null()).output()
+        };
+        let run = match self.args.emulated.split_first() {
+            None => run(&mut this_program()?, false)?,
+            Some((emulator, words)) => {
+                for count in String::from_utf8(run(&mut this_program()?, true)?.stdout)?.lines() {
+                    self.counts.add(compare::COMPILED, count.parse()?);
+                }
+                run(Command::new(emulator).args(words).env("RUST_LIB_BACKTRACE", "0"), false)?
+            }
+        };
         let passes =
             String::from_utf8(run.stdout)?.lines().map(str::parse).collect::<Result<_>>()?;
         let why = || format!("{}\n{}", run.status, String::from_utf8_lossy(&run.stderr));
