@@ -101,7 +101,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             }
             _ => MODES[turn],
         };
-        Campaign { args, mode, counts: &counts }.judge(&batch)
+        // Nor does it give back the memory that those take, so each gets a process of its own.
+        let at_once = if mode == Mode::Guards && !args.emulated.is_empty() { 1 } else { 2 * size };
+        let campaign = Campaign { args, mode, counts: &counts };
+        batch.chunks(at_once).try_for_each(|part| campaign.judge(part))
     })?;
 
     let counts = counts.0.into_inner()?;
