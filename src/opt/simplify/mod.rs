@@ -142,7 +142,10 @@ fn hoist(ed: &mut Editor, inst: Inst) -> bool {
     let Some(before) = ed.flow.order.before_loop(ed.block_of(inst)) else { return false };
     let mut may_leave = true;
     let is_known = |x| ed.flow.dominates(ed.block_of(x), before);
-    ed.for_args(inst, |x| may_leave = may_leave && (is_known(x) || goes_along(ed, x)));
+    // Once an edge is cut, an operand may be in a block that the flow puts neither before the loop nor
+    // in it. To go along would move that one down, past its other uses.
+    let may_rise = |x| goes_along(ed, x) && ed.flow.dominates(before, ed.block_of(x));
+    ed.for_args(inst, |x| may_leave = may_leave && (is_known(x) || may_rise(x)));
     if !may_leave {
         return false;
     }
