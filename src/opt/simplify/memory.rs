@@ -30,6 +30,8 @@ pub(super) struct Accesses {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Read {
     version: u32,
+    /// A join gives one version to several regions, which may have seen different stores before it.
+    region: Option<u32>,
     addr: Value,
     offset: i32,
     /// The types in memory and of the result, the byte order and the extension.
@@ -39,7 +41,8 @@ struct Read {
 impl Read {
     fn new(version: u32, access: Access, ty: Type, order: Endianness, ext: Extension) -> Self {
         let form = [access.ty.code(), ty.code(), order as u8, ext as u8];
-        Self { version, addr: access.addr, offset: access.offset, form }
+        let region = access.flags.region.map(|region| region.index() as u32);
+        Self { version, region, addr: access.addr, offset: access.offset, form }
     }
 }
 
