@@ -1,6 +1,19 @@
 //! One module for each version of Cranelift, all made of the source in `cranelift/`.
 //!
 //! Each gives that source its crates under their plain names, its `MINOR` number, and `since!`.
+//!
+//! To add a version:
+//!
+//! 1. Copy the newest one's features and dependencies, in `Cargo.toml` and `tools/versions/Cargo.toml`,
+//!    and its module, here and in `tools/versions/tests/versions/main.rs`.
+//! 2. Run `scripts/test-version` on it. That runs the fuzzer's functions, which are made on 0.135 and
+//!    carried over in serialized form, and fails on a new opcode. Mend what does not compile with
+//!    `since!`, in `cranelift/differences.rs` if it can go there.
+//! 3. Read what changed in `cranelift-codegen` and compiles all the same: `ir/memflags.rs`,
+//!    `isa/call_conv.rs`, `isa/*/abi.rs`, `isa/unwind/`, the relocations in `isa/*/inst/emit.rs`, and
+//!    the methods of `TargetIsa` that have a default. A rule of the ABI becomes a field of `Dialect`.
+//! 4. Give each change a test, tell users of it in `docs/versions.md`, and name the version in
+//!    `.ci/run`, which tests the oldest and the newest.
 
 #![allow(clippy::duplicate_mod)]
 

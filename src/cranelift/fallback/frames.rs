@@ -15,13 +15,16 @@ pub(super) fn stock_frame_fault(isa: &dyn TargetIsa, func: &Function) -> Option<
     let own = std::iter::once((&func.signature, false));
     for (signature, is_called) in own.chain(calls(func).map(|(_, signature)| (signature, true))) {
         let Some((convention, ours)) = convention(isa, signature) else { continue };
+        // Stock puts it where C does not.
         if convention.differs_from_stock(&ours) {
             return Some(format!("an argument after an `i128` on the stack, in `{signature}`"));
         }
+        // It stores 8 bytes, which reach into its own frame.
         if MINOR < 136 && is_called && convention.extends_past_arguments(&ours) {
             return Some(format!("an extended argument at the end of the stack, in `{signature}`"));
         }
     }
+    // It writes the copy beyond the arguments of a C caller.
     if let Some((inst, _)) = calls(func).find(|&(inst, signature)| {
         let is_tail = func.dfg.insts[inst].opcode().is_return();
         is_tail
@@ -30,10 +33,12 @@ pub(super) fn stock_frame_fault(isa: &dyn TargetIsa, func: &Function) -> Option<
         let call = func.dfg.display_inst(inst);
         return Some(format!("a tail call with an argument by reference, in `{call}`"));
     }
+    // Those may change a register before it is saved.
     let has_guards = differences::stack_limit(func).is_some() || isa.flags().enable_probestack();
     if is_x64(isa) && func.signature.call_conv == CallConv::PreserveAll && has_guards {
         return Some("`preserve_all` with a `stack_limit` or `enable_probestack`".into());
     }
+    // It aligns such a slot to 16.
     let mut slots = func.sized_stack_slots.iter();
     let (slot, data) = slots.find(|(_, data)| excess_alignment(data.align_shift).is_some())?;
     Some(format!("a stack slot aligned to more than 16, in `{slot} = {data}`"))

@@ -1,6 +1,6 @@
 //! Finds what stock Cranelift is known to compile to wrong code.
 //!
-//! A function that holds any of it never falls back. `docs/support.md` has the same list.
+//! A function that holds any of it never falls back. `docs/support.md` names the cases.
 
 use cranelift_codegen::ir::types::{F16, F128, I128};
 use cranelift_codegen::ir::{DataFlowGraph, Endianness, Function, Inst, Opcode};
@@ -30,22 +30,26 @@ fn operation(isa: &dyn TargetIsa, dfg: &DataFlowGraph, inst: Inst) -> Option<&'s
     let resizes_lanes = to.is_vector() && from.lane_bits() != to.lane_bits();
 
     Some(match (isa.triple().architecture, dfg.insts[inst].opcode()) {
+        // Stock ignores the byte order of these two.
+        (X86_64 | X86_64h, AtomicCas) if is_big && to == I128 => "a big-endian `atomic_cas.i128`",
         (X86_64 | X86_64h | Aarch64(_), Bitcast) if is_big && regroups => {
             "a big-endian `bitcast` to another number of lanes"
         }
+        // It converts as if the number and the width were the same.
         (X86_64 | X86_64h | Aarch64(_), FcvtFromSint | FcvtFromUint) if regroups => {
             "a conversion to another number of lanes"
         }
         (X86_64 | X86_64h, FcvtFromSint | FcvtFromUint) if resizes_lanes => {
             "a conversion to lanes of another width"
         }
-        (X86_64 | X86_64h, AtomicCas) if is_big && to == I128 => "a big-endian `atomic_cas.i128`",
+        // It reads the garbage above the vector.
         (X86_64 | X86_64h, VanyTrue) if from.min_bits() < 128 => {
             "`vany_true` of a vector under 128 bits"
         }
         (Aarch64(_), SwidenHigh | UwidenHigh) if from.min_bits() < 64 => {
             "widening the high half of a vector under 64 bits"
         }
+        // It takes the operand for an `f32` or an `f64`.
         (Aarch64(_), Fpromote) if from == F16 => "`fpromote` of an `f16`",
         (Aarch64(_), Fdemote) if from == F128 => "`fdemote` of an `f128`",
         _ => return None,
