@@ -98,10 +98,10 @@ impl<T: Select> ForAccess<'_, '_, T> {
     /// other operand can then take the place of its own register.
     fn has_lasting_base(&self, sum: Value) -> bool {
         let Lowering { func, target, .. } = self.cx;
-        matches!(func.node(sum), Node::Binary { op: ir::Opcode::Iadd, x, y }
-            if !func.is_constant(y) && func.uses(x).max(func.uses(y)) >= LASTING_USES)
+        target.encodes(INDEXED_AND_DISPLACED, self.size)
+            && matches!(func.node(sum), Node::Binary { op: ir::Opcode::Iadd, x, y }
+                if !func.is_constant(y) && func.uses(x).max(func.uses(y)) >= LASTING_USES)
             && !self.cx.state(sum).is_passed
-            && target.encodes(INDEXED_AND_DISPLACED, self.size)
     }
 }
 
@@ -109,13 +109,14 @@ impl<T: Select> Reach for ForAccess<'_, '_, T> {
     /// A sum that another access or instruction needs in a register is best read from there.
     fn opens(&self, value: Value) -> bool {
         let cx = self.cx;
-        match cx.def(value).1 {
-            Node::Opaque => self.has_lasting_base(value) && !cx.is_wanted(value),
+        let pays = match cx.def(value).1 {
+            Node::Opaque => self.has_lasting_base(value),
             Node::Binary { op: ir::Opcode::Iadd, y, .. } if !cx.func.is_constant(y) => {
-                !cx.is_wanted(value) && !cx.state(value).is_displaced
+                !cx.state(value).is_displaced
             }
-            _ => true,
-        }
+            _ => return true,
+        };
+        pays && !cx.is_wanted(value)
     }
 
     fn encodes(&self, shape: Shape) -> bool {

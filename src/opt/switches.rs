@@ -59,22 +59,23 @@ pub(super) fn to_comparisons(ed: &mut Editor, branch: Inst, index: Value) -> Opt
 
 /// Adds entries for the default to a table, where that spares an instruction and at most doubles it.
 pub(super) fn complete(ed: &mut Editor, branch: Inst) {
-    let Node::BrTable { x: mut index, .. } = ed.node(branch) else { return };
+    let Node::BrTable { x: index, .. } = ed.node(branch) else { return };
     let old = ed.table(branch);
-    let (mut entries, default, room) = (old.to_vec(), old[old.len() - 1], 2 * old.len());
     // An index below the first case would wrap, and so take the default too.
-    let (unbiased, first) = without_bias(ed, index);
-    if (1..old.len()).contains(&(first as usize)) && ed.uses(index) == 1 {
-        entries.splice(..0, std::iter::repeat_n(default, first as usize));
-        index = unbiased;
-    }
+    let (index, before) = match without_bias(ed, index) {
+        (x, first) if (1..old.len()).contains(&(first as usize)) && ed.uses(index) == 1 => {
+            (x, first as usize)
+        }
+        _ => (index, 0),
+    };
     // With an entry for each index, selection needs no clamp.
-    if let Some(greatest) = greatest(ed, index).filter(|it| (entries.len()..room).contains(it)) {
-        entries.resize(greatest + 1, default);
-    }
-    if entries.len() > old.len() {
+    let reach = before + old.len()..2 * old.len();
+    let len = greatest(ed, index).filter(|it| reach.contains(it)).map_or(reach.start, |it| it + 1);
+    if len > old.len() {
+        let mut entries = vec![old[old.len() - 1]; len];
+        entries[before..][..old.len()].copy_from_slice(old);
         ed.fired("fold_longer_table", branch);
-        ed.set_node(branch, Node::BrTable { x: index, len: entries.len() as i64 - 1 });
+        ed.set_node(branch, Node::BrTable { x: index, len: len as i64 - 1 });
         ed.set_table(branch, entries.into());
     }
 }

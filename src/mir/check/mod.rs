@@ -77,6 +77,6 @@ fn formula_result<T: Target>(op: &Op<T>) -> Option<Reg> {
     }
 }
 
-fn ensure(holds: bool, fault: &str) -> Verdict {
-    if holds { Ok(()) } else { Err(fault.to_owned()) }
+fn ensure(holds: bool, fault: impl ToString) -> Verdict {
+    if holds { Ok(()) } else { Err(fault.to_string()) }
 }

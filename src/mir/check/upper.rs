@@ -38,7 +38,7 @@ pub(super) fn check_upper<T: Target>(code: &Code<T>) -> Verdict {
     code.relied.iter().try_for_each(|&(reg, ext, from)| {
         let upper = reg.index().and_then(|index| known[index]);
         let is_extended = upper.is_none_or(|upper| upper.is_extended(ext, from.bits()));
-        ensure(is_extended, &format!("{reg:?} is no longer extended"))
+        ensure(is_extended, format_args!("{reg:?} is no longer extended"))
     })
 }
 

@@ -74,7 +74,7 @@ fn reading_slot(mut inst: Inst, reg: Reg, slot: Memory) -> Option<Inst> {
 fn sum(a: Reg, reloaded: Reg, is_base: bool) -> Memory {
     let (base, source) = if is_base { (reloaded, a) } else { (a, reloaded) };
     let index = Some(Index { source, ext: Extension::None, shift: 0 });
-    Memory { base: Base::Reg(base), index, disp: 0, size: Size::S8, trap: None, volatile: false }
+    Memory { index, ..Memory::at(Base::Reg(base), 0, Size::S8) }
 }
 
 /// The operand that may be in memory, with its size and its class. A comparison has two, and gives the

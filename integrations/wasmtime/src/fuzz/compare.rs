@@ -28,16 +28,14 @@ const MAX_BYTES: usize = 1 << 22;
 /// A module that takes more CPU time is taken to hang. This allows for an emulator.
 const MAX_SECONDS: u32 = 120;
 
-pub const COMPILED: &str = "functions were compiled";
-
 #[derive(clap::Args)]
 pub struct Comparison {
     #[arg(long, default_value = "guards")]
     mode: Mode,
     #[arg(long, hide = true)]
     sabotage: bool,
-    /// Runs nothing, but leaves AArch64 images beside the files, and prints the number of functions.
-    /// That spares an emulated `compare` nearly all of its work.
+    /// Runs nothing, but leaves AArch64 images beside the files, and prints each one's number of
+    /// functions. That spares an emulated `compare` nearly all of its work.
     #[arg(long, hide = true)]
     prepare: bool,
     /// WASI commands, or modules with no imports.
@@ -48,7 +46,7 @@ pub struct Comparison {
 /// A module on which the backends agree. It is written and read as one line.
 #[derive(Default)]
 pub struct Pass {
-    functions: u64,
+    pub functions: u64,
     returned: u64,
     trapped: u64,
     unstarted: u64,
@@ -59,7 +57,7 @@ pub struct Pass {
 impl Pass {
     pub fn counts(&self) -> [(u64, &'static str); 5] {
         [
-            (self.functions, COMPILED),
+            (self.functions, "functions were compiled"),
             (self.returned, "calls returned"),
             (self.trapped, "calls trapped or threw"),
             (self.unstarted, "modules were only compiled, as they fail to instantiate"),
@@ -135,13 +133,12 @@ fn make_images(
     let engine = Engine::new(&config)?;
     for file in files {
         let wasm = read(file)?;
-        if let (Ok(image), tally) = hook::with(backend, || engine.precompile_module(&wasm))
-            && tally.fallbacks.is_empty()
-        {
+        let (image, tally) = hook::with(backend, || engine.precompile_module(&wasm));
+        if let Some(image) = image.ok().filter(|_| tally.fallbacks.is_empty()) {
             std::fs::write(image_of(file, backend), image)?;
-            if let Backend::Extfold = backend {
-                println!("{}", tally.functions);
-            }
+        }
+        if let Backend::Extfold = backend {
+            println!("{}", tally.functions);
         }
     }
     Ok(())

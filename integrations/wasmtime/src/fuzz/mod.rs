@@ -9,6 +9,7 @@ mod smith;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Mutex;
@@ -63,6 +64,12 @@ struct Subject {
     file: PathBuf,
     /// What it must print, if it is a WASI command.
     expected: Option<String>,
+}
+
+/// How the process that compared a module ended, and what it said.
+struct Failure {
+    why: String,
+    hangs: bool,
 }
 
 /// How often each thing happened.
@@ -137,11 +144,11 @@ impl Campaign<'_> {
                 }
             }
             batch = &batch[passes.len()..];
-            if let Some(why) = failure {
+            if let Some(Failure { why, hangs }) = failure {
                 let (subject, rest) = batch.split_first().with_context(|| why.clone())?;
                 let saved = self.save(&subject.file, &why)?;
                 // Each attempt to shrink a hang would take as long again.
-                if !why.contains("SIGPROF") {
+                if !hangs {
                     self.shrink(&saved, &why)?;
                 }
                 batch = rest;
@@ -154,26 +161,30 @@ impl Campaign<'_> {
     fn compare<'f>(
         &self,
         files: impl IntoIterator<Item = &'f Path>,
-    ) -> Result<(Vec<compare::Pass>, Option<String>)> {
+    ) -> Result<(Vec<compare::Pass>, Option<Failure>)> {
         let files = Vec::from_iter(files);
         let run = |command: &mut Command, prepares: bool| {
             command.args(["compare", "--mode", &self.mode.to_string()]).args(&files);
             command.args(self.args.sabotage.then_some("--sabotage"));
             command.args(prepares.then_some("--prepare")).stdin(Stdio::null()).output()
         };
-        let run = match self.args.emulated.split_first() {
-            None => run(&mut this_program()?, false)?,
-            Some((emulator, words)) => {
-                for count in String::from_utf8(run(&mut this_program()?, true)?.stdout)?.lines() {
-                    self.counts.add(compare::COMPILED, count.parse()?);
-                }
-                run(Command::new(emulator).args(words).env("RUST_LIB_BACKTRACE", "0"), false)?
-            }
+        let (prepared, run) = match self.args.emulated.split_first() {
+            None => (Vec::new(), run(&mut this_program()?, false)?),
+            Some((emulator, words)) => (
+                run(&mut this_program()?, true)?.stdout,
+                run(Command::new(emulator).args(words).env("RUST_LIB_BACKTRACE", "0"), false)?,
+            ),
         };
-        let passes =
+        let mut passes: Vec<compare::Pass> =
             String::from_utf8(run.stdout)?.lines().map(str::parse).collect::<Result<_>>()?;
-        let why = || format!("{}\n{}", run.status, String::from_utf8_lossy(&run.stderr));
-        Ok((passes, (!run.status.success()).then(why)))
+        for (pass, functions) in passes.iter_mut().zip(String::from_utf8(prepared)?.lines()) {
+            pass.functions = functions.parse()?;
+        }
+        let failure = (!run.status.success()).then(|| Failure {
+            why: format!("{}\n{}", run.status, String::from_utf8_lossy(&run.stderr)),
+            hangs: run.status.signal() == Some(libc::SIGPROF),
+        });
+        Ok((passes, failure))
     }
 
     fn save(&self, file: &Path, why: &str) -> Result<PathBuf> {
@@ -191,7 +202,7 @@ impl Campaign<'_> {
         let trial = tempfile::NamedTempFile::new()?;
         let still_fails = |wasm: &[u8]| {
             fs::write(&trial, wasm)?;
-            Ok(self.compare([trial.path()])?.1.is_some_and(|now| kind(&now) == kind(why)))
+            Ok(self.compare([trial.path()])?.1.is_some_and(|now| kind(&now.why) == kind(why)))
         };
         match WasmShrink::default().attempts(SHRINK_ATTEMPTS).run(fs::read(saved)?, still_fails) {
             Ok(shrunk) => {

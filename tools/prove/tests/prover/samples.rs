@@ -23,14 +23,17 @@ pub struct Sample {
     pub constant: Option<u64>,
 }
 
+/// A sample of each operation, with no condition and no constant.
+fn plain(ops: &[Opcode], ty: Type, operands: &[Type]) -> Vec<Sample> {
+    let sample =
+        |&op| Sample { op, condition: None, ty, operands: operands.to_vec(), constant: None };
+    ops.iter().map(sample).collect()
+}
+
 pub fn all() -> Vec<Sample> {
     use Opcode::*;
     let mut all = Vec::new();
-    let mut add = |ops: &[Opcode], ty, operands: &[Type]| {
-        let sample =
-            |&op| Sample { op, condition: None, ty, operands: operands.to_vec(), constant: None };
-        all.extend(ops.iter().map(sample));
-    };
+    let mut add = |ops: &[Opcode], ty, operands: &[Type]| all.extend(plain(ops, ty, operands));
     for &ty in INTS {
         add(&[Ineg, Iabs, Bnot, Bitrev, Clz, Cls, Ctz, Popcnt], ty, &[ty]);
         add(&[Iadd, Isub, Imul, Umulhi, Smulhi, Udiv, Sdiv, Urem, Srem], ty, &[ty, ty]);
@@ -87,11 +90,7 @@ pub fn all() -> Vec<Sample> {
 pub fn wide() -> Vec<Sample> {
     use Opcode::*;
     let mut all = Vec::new();
-    let mut add = |ops: &[Opcode], ty, operands: &[Type]| {
-        let sample =
-            |&op| Sample { op, condition: None, ty, operands: operands.to_vec(), constant: None };
-        all.extend(ops.iter().map(sample));
-    };
+    let mut add = |ops: &[Opcode], ty, operands: &[Type]| all.extend(plain(ops, ty, operands));
     for ty in [I8X16, I16X8, I32X4, I64X2, I128] {
         add(&[Ineg, Iabs, Bnot, Popcnt], ty, &[ty]);
         add(&[Iadd, Isub, Imul, Smin, Umin, Smax, Umax, Band, Bor, Bxor], ty, &[ty, ty]);
