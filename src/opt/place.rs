@@ -1,5 +1,6 @@
 //! Moves each pure instruction down to where it is first needed, which may be a path that seldom
-//! runs, or past the end of a loop. It never moves into a loop.
+//! runs, or past the end of a loop. It moves into a loop only to reach a case of a large table, so
+//! that an interpreter does not prepare for all its handlers on each call.
 //!
 //! A walk backwards chooses the blocks. A walk forwards then orders each: the other instructions
 //! stay as they stand, and the operands of each are computed just before it, left to right.
@@ -10,7 +11,8 @@
 use smallvec::SmallVec;
 
 use super::Editor;
-use crate::ir::{Block, Inst, Marks, Node, Opcode, Table, Value, is_word};
+use crate::analysis::seldom_blocks;
+use crate::ir::{Block, Inst, Marks, Node, Opcode, Set, Table, Value, is_word};
 
 /// How many loops an instruction may stop short of. With more in the way, it stays in its block.
 const MAX_LOOPS: usize = 8;
@@ -19,7 +21,7 @@ pub(crate) fn place(ed: &mut Editor) {
     let flow = ed.flow.clone();
     let (plans, arrivals) = (Table::new(ed.num_values()), Table::new(ed.num_blocks()));
     let (order, stack) = (Vec::with_capacity(64), Vec::with_capacity(32));
-    let mut placer = Placer { plans, arrivals, order, stack };
+    let mut placer = Placer { seldom: seldom_blocks(ed, &flow), plans, arrivals, order, stack };
     for call in ed.find(&[Opcode::Call, Opcode::CallIndirect]) {
         // What is made for a call would need a saved register to outlast it.
         for arg in ed.args(call) {
@@ -44,6 +46,7 @@ pub(crate) fn place(ed: &mut Editor) {
 }
 
 struct Placer {
+    seldom: Set<Block>,
     plans: Table<Value, Plan>,
     /// The first of the pure instructions that go to each block.
     arrivals: Table<Block, Option<Inst>>,
@@ -74,7 +77,7 @@ impl Placer {
             let wanted = self.plans[inst].block;
             block = wanted
                 .filter(|&it| it != block)
-                .and_then(|it| outside_loops(ed, block, it))
+                .and_then(|it| self.outside_loops(ed, block, it))
                 .filter(|&it| !gathers_loads(ed, inst, it))
                 .unwrap_or(block);
             self.plans[inst].is_needed_later |= wanted != Some(block);
@@ -104,6 +107,24 @@ impl Placer {
             self.plans[value].copy = Some(copy);
             ed.set_operand(inst, position, copy);
         }
+    }
+
+    /// The block, or else the last before the loops around it that `home` is not in. A block that
+    /// seldom runs may be in one such loop.
+    fn outside_loops(&self, ed: &Editor, home: Block, mut block: Block) -> Option<Block> {
+        let order = &ed.flow.order;
+        let entered = |block| order.innermost(block).filter(|lp| !order.contains(lp, home));
+        for _ in 0..MAX_LOOPS {
+            match entered(block) {
+                Some(lp)
+                    if !self.seldom.contains(block) || lp.outer.and_then(entered).is_some() =>
+                {
+                    block = ed.flow.dominators.parent(lp.header)?;
+                }
+                _ => return Some(block),
+            }
+        }
+        None
     }
 
     fn send(&mut self, inst: Inst, block: Block) {
@@ -196,17 +217,4 @@ fn is_retested(ed: &Editor, value: Value, block: Block) -> bool {
         && matches!(ed.node(value), Node::Icmp { x, y, .. }
             if is_word(ed.ty(x)) && (lives_on(x) || lives_on(y)))
         && ed.labels_of(value).is_empty()
-}
-
-/// The block, or else the last before the loops around it that `home` is not in.
-fn outside_loops(ed: &Editor, home: Block, mut block: Block) -> Option<Block> {
-    for _ in 0..MAX_LOOPS {
-        match ed.flow.order.innermost(block) {
-            Some(lp) if !ed.flow.order.contains(lp, home) => {
-                block = ed.flow.dominators.parent(lp.header)?;
-            }
-            _ => return Some(block),
-        }
-    }
-    None
 }
