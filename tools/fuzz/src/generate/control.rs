@@ -81,6 +81,7 @@ impl Generator<'_> {
             78 if may_nest => self.throw_and_catch(),
             79 => self.collect(),
             80..=84 if may_nest => self.locals(),
+            85 if may_nest => self.dispatch_loop(),
             73..=77 => {
                 for _ in 0..self.rng.u32(2..=8) {
                     let value = self.instance(IDENTITIES);

@@ -10,8 +10,9 @@
 //! What it makes:
 //!
 //! - **Functions** hold the shapes that folds look for, and near misses of them: indices that only
-//!   just fit their type or only just wrap, guards, counted and irreducible loops, block
-//!   parameters, aliasing accesses, calls, returns before them, tail calls and register pressure.
+//!   just fit their type or only just wrap, guards, counted and irreducible loops,
+//!   interpreters, block parameters, aliasing accesses, calls, returns before them, tail calls and
+//!   register pressure.
 //!   They use the scalar types, `i128` among them, vectors of 16 to 128 bits, atomics, big-endian
 //!   accesses, and the conventions that both targets have.
 //! - **Work for an optimizer** is in most: constant and repeated operands, algebraic identities,
@@ -41,6 +42,7 @@ mod arrays;
 mod bounds;
 mod calls;
 mod control;
+mod dispatch;
 mod elements;
 mod endless;
 mod exits;
