@@ -62,7 +62,7 @@ pub(super) struct Lane {
     pub ty: Type,
     pub fact: Fact,
     /// The narrowest lanes that it is computed in, in bits. Less would lose bits that it needs, or
-    /// mean narrowing its operands.
+    /// mean narrowing its operands. That of a [`Bit`](Expr::Bit) is its mask's, and may exceed its type.
     pub floor: u32,
     /// If it needs its operands whole: how they are read in lanes of that width.
     pub reading: Option<Extension>,

@@ -15,7 +15,10 @@ impl Graph {
             _ if from == ty => x,
             Expr::Constant(value) => self.constant(ty, ext.apply(from.bits(), value)),
             Expr::Bit(mask) => self.add(ty, Expr::Bit(mask)),
-            _ if from.bits() < ty.bits() => self.add(ty, Expr::Extend(ext, x)),
+            _ if from.bits() < ty.bits() => {
+                assert!(ext != Extension::None, "an idiom that narrows must not widen");
+                self.add(ty, Expr::Extend(ext, x))
+            }
             _ => self.saturated(ty, x).unwrap_or_else(|| self.add(ty, Expr::Truncate(x))),
         }
     }
@@ -112,7 +115,7 @@ impl Graph {
         if op == Opcode::Ishl
             || self.as_constant(one) != Some(1)
             || bits > 16
-            || bits == self[x].ty.bits()
+            || bits >= self[x].ty.bits()
         {
             return None;
         }

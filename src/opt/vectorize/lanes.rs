@@ -142,6 +142,10 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
     pub fn get(&mut self, id: Id, bits: u32, part: u32) -> Value {
         let lane = self.graph[id];
         let part = if lane.expr.is_uniform() { 0 } else { part };
+        assert!(
+            lane.expr.is_uniform() || part < self.parts(bits),
+            "these lanes pass the last trip"
+        );
         if let Some(&known) = self.known.get(&(id, bits, part)) {
             return known;
         }
@@ -225,7 +229,7 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
             }
             Expr::Convert(op, x) => {
                 let x = match graph[x].ty.bits() {
-                    narrow if narrow < bits => {
+                    narrow if narrow < bits && !matches!(graph[x].expr, Expr::Bit(_)) => {
                         let ints = self.get(x, narrow, part / 2);
                         self.widen(Sign, ints, part % 2)
                     }

@@ -166,7 +166,9 @@ impl Generator<'_> {
     }
 
     fn int_element(&mut self, trip: &Trip, ty: Type, is_signed: bool) -> Value {
-        let mut value = self.pick(&trip.elements);
+        // An answer has a narrow type, but the lanes of what was compared.
+        let mut value =
+            if self.one_in(10) { self.lane_condition(trip, 0) } else { self.pick(&trip.elements) };
         match self.type_of(value) {
             F32 if self.rng.bool() && is_signed => {
                 value = self.b.ins().fcvt_to_sint_sat(I32, value)
