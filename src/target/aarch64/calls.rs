@@ -14,9 +14,8 @@ use crate::ir::{Name, TrapCode};
 use crate::mir::{Call, Callee, Reg, Size, Special, TailCall};
 use crate::settings::TlsModel;
 
-const NOP: u32 = 0xd503_201f;
 /// `mrs x16, tpidr_el0`.
-const READ_THREAD_POINTER: u32 = 0xd53b_d050;
+pub(super) const READ_THREAD_POINTER: u32 = 0xd53b_d050;
 
 impl Emitter<'_> {
     pub(super) fn call(&mut self, call: &Call) {
@@ -62,7 +61,7 @@ impl Emitter<'_> {
     }
 
     fn poll(&mut self, code: TrapCode, site: Option<u32>) {
-        self.0.poll(code, site, &NOP.to_le_bytes());
+        self.0.poll(code, site, &encode::NOP.to_le_bytes());
         self.load_word(Reg::physical(POLL.scratch), Reg::physical(POLL.pointer), 0);
     }
 

@@ -87,13 +87,13 @@ impl Emitter<'_> {
             }
             Inst::StoreStep { src, base, step, size, trap, .. } => {
                 trap.into_iter().for_each(|code| self.0.trap(code));
-                self.fitting(encode::access(
-                    Transfer::Store,
-                    size,
-                    src,
-                    base,
-                    Offset::After(step.into()),
-                ));
+                // Storing the base itself with write-back is unpredictable.
+                let offset =
+                    if src == base { Offset::Fixed(0) } else { Offset::After(step.into()) };
+                self.fitting(encode::access(Transfer::Store, size, src, base, offset));
+                if src == base {
+                    self.add(base, base, step.into());
+                }
             }
             Inst::LoadPair { dsts, mem, signed } => self.pair(frame, load(signed), dsts, mem),
             Inst::StorePair { srcs, mem } => self.pair(frame, Transfer::Store, srcs, mem),

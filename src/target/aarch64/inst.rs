@@ -239,8 +239,15 @@ impl Instruction for Inst {
     }
 
     fn reads_flags(&self) -> bool {
-        let selects = matches!(self, Self::Select { .. } | Self::FloatSelect { .. });
-        selects || matches!(self, Self::CompareIf { .. } | Self::Wide(Wide::WithCarry { .. }))
+        let takes_carry = matches!(
+            self,
+            Self::Binary { op: BinaryOp::Sbc, .. } | Self::Wide(Wide::WithCarry { .. })
+        );
+        takes_carry
+            || matches!(
+                self,
+                Self::Select { .. } | Self::FloatSelect { .. } | Self::CompareIf { .. }
+            )
     }
 
     /// A sum or a left shift is given no bound: around a loop it would grow a bit each round.

@@ -99,3 +99,22 @@ impl Emitter<'_> {
         }
     }
 }
+
+#[test]
+fn the_words_are_those_of_the_assembler() {
+    let mut listing = super::tests::Listing::default();
+    for (b_key, key) in [(false, 'a'), (true, 'b')] {
+        for (with_sp, modifier) in [(false, "z"), (true, "sp")] {
+            let signing = Signing { b_key, with_sp };
+            listing.word(signing.sign(), format!("paci{key}{modifier}"));
+            listing.word(signing.authenticate(), format!("auti{key}{modifier}"));
+            if let Some(word) = signing.authenticated_return() {
+                listing.word(word, format!("reta{key}"));
+            }
+        }
+    }
+    for (landing, kind) in [(Landing::Call, "c"), (Landing::Jump, "j"), (Landing::Both, "jc")] {
+        listing.word(hint(landing as u32), format!("bti {kind}"));
+    }
+    listing.check();
+}

@@ -6,13 +6,14 @@ use super::immediate::Step;
 use super::inst::{Cond, Inst, Operand};
 use super::opcode::{AluOp, MoveOp};
 use crate::emit;
+use crate::ir::Extension;
 use crate::mir::{Condition, Reg, Size};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Span {
     Jump,
     Branch(Cond),
-    /// The address of a label after the code.
+    /// The address of a label, which may lie either way.
     Address(Reg),
     /// A load from a label after the code.
     Literal(Size, Reg),
@@ -65,13 +66,14 @@ impl emit::Span for Span {
     }
 }
 
-/// `adr` takes the low 16 bits of a forward distance, and an add the rest. `adrp` would not do: the
+/// `adr` takes the low 16 bits of the distance, and an add the rest, with its sign. `adrp` would not do: the
 /// function's place within its page is not known.
 fn far_address(dst: Reg, temp: Reg, distance: i64) -> [u32; 3] {
     let bits = (distance >> 16) as u16;
+    let rest = Operand::Extended { reg: temp, ext: Extension::Sign, from: Size::S32, amount: 0 };
     [
         encode::adr(dst, distance & 0xffff),
         encode::step(temp, Step::Move { op: MoveOp::Movz, size: Size::S32, bits, chunk: 1 }),
-        encode::inst(Inst::alu(AluOp::Add, Size::S64, dst, dst, Operand::plain(temp))),
+        encode::inst(Inst::alu(AluOp::Add, Size::S64, dst, dst, rest)),
     ]
 }

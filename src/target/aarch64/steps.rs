@@ -53,8 +53,7 @@ fn stepping(op: &Op<AArch64>, next: Reg, base: Reg, step: i16) -> Option<Inst> {
         Op::Load { dst, mem, signed } if is_at_base(mem) => {
             Some(Inst::LoadStep { dst, next, base, step, signed, size: mem.size, trap: mem.trap })
         }
-        // Storing the base itself with write-back is unpredictable.
-        Op::Store { src, mem } if is_at_base(mem) && src != base => {
+        Op::Store { src, mem } if is_at_base(mem) => {
             Some(Inst::StoreStep { src, next, base, step, size: mem.size, trap: mem.trap })
         }
         _ => None,

@@ -7,11 +7,16 @@ use std::fmt::Debug;
 use regalloc2::{PReg, RegClass};
 
 use super::abi::{SP, ZR};
+use super::emit::Emitter;
 use super::encode::{self, Offset, Transfer};
 use super::immediate::{self, Step};
 use super::inst::{Cond, Inst, Operand};
 use super::opcode::*;
+use super::span::Span;
+use super::wide::Wide;
+use super::{calls, protection};
 use crate::analysis::address::Index;
+use crate::emit::{Assembly, Span as _};
 use crate::ir::Extension;
 use crate::mir::Size::{S8, S16, S32, S64, S128};
 use crate::mir::{Reg, Size};
@@ -81,6 +86,20 @@ impl Listing {
         self.word(encode::inst(inst), text);
     }
 
+    /// All that is emitted, with a line for each word.
+    pub fn emitted(&mut self, text: &str, emit: impl FnOnce(&mut Emitter)) {
+        let mut asm = Assembly::new(0, 0, 0, S32);
+        emit(&mut Emitter(&mut asm));
+        self.bytes(asm.bytes_since(0), text);
+    }
+
+    fn bytes(&mut self, bytes: &[u8], text: &str) {
+        assert_eq!(bytes.len(), 4 * text.lines().count(), "{text}");
+        for (&word, line) in bytes.as_chunks().0.iter().zip(text.lines()) {
+            self.word(u32::from_le_bytes(word), line);
+        }
+    }
+
     pub fn check(self) {
         let source: String = self.0.iter().flat_map(|(text, _)| [text, "\n"]).collect();
         let expected = assemble(&source);
@@ -92,7 +111,8 @@ impl Listing {
 }
 
 pub(super) fn assemble(source: &str) -> Vec<u32> {
-    let encodings = llvm_mc::assemble(&["-triple=aarch64", "-mattr=+dotprod,+i8mm"], source);
+    let encodings =
+        llvm_mc::assemble(&["-triple=aarch64", "-mattr=+dotprod,+i8mm,+lse,+bti,+pauth"], source);
     encodings.into_iter().map(|bytes| u32::from_le_bytes(bytes.try_into().unwrap())).collect()
 }
 
@@ -404,6 +424,42 @@ fn every_float_immediate() {
         assert_eq!(listing.0.len() - before, 256);
     }
     listing.word(encode::float_immediate(S32, float(5), 0).unwrap(), "movi d5, #0");
+    listing.check();
+}
+
+#[test]
+fn far_addresses_reach_both_ways() {
+    let mut listing = Listing::default();
+    for (distance, high) in [((1 << 21) + 8, "0x20"), (8 - (1 << 21), "0xffe0")] {
+        let mut bytes = Vec::new();
+        Span::Address(int(3)).write(true, distance, &mut bytes);
+        listing.bytes(
+            &bytes,
+            &format!("adr x3, #8\nmovz w16, #{high}, lsl 16\nadd x3, x3, w16, sxtw"),
+        );
+    }
+    listing.check();
+}
+
+#[test]
+fn limbs_and_system_words() {
+    let mut listing = Listing::default();
+    for [dst, a, b, c] in INTS {
+        for (op, name) in [(AluOp::Add, "adcs"), (AluOp::Sub, "sbcs")] {
+            let text = format!("{name} {}", names(S64, &[dst, a, b]));
+            listing.emitted(&text, |it| it.wide(Wide::WithCarry { op, dst, a, b }));
+        }
+        let [low, high] = [[dst, b], [a, c]].map(|regs| names(S64, &regs));
+        for (for_equality, second) in
+            [(true, format!("ccmp {high}, #0, eq")), (false, format!("sbcs xzr, {high}"))]
+        {
+            let compare = Wide::Compare { for_equality, a: [dst, a], b: [b, c] };
+            listing.emitted(&format!("cmp {low}\n{second}"), |it| it.wide(compare));
+        }
+    }
+    listing.word(calls::READ_THREAD_POINTER, "mrs x16, tpidr_el0");
+    listing.word(protection::CSDB, "csdb");
+    listing.word(protection::XPACLRI, "xpaclri");
     listing.check();
 }
 

@@ -1,6 +1,8 @@
 //! The atomic instructions, and the extern terms of `isle/aarch64/atomic`.
 
 mod emit;
+#[cfg(test)]
+mod tests;
 
 use regalloc2::RegClass::Int;
 

@@ -1,5 +1,5 @@
-//! Encodes instructions through `cranelift-assembler-x64`. Only jumps are encoded here, since their
-//! length is chosen later.
+//! Encodes instructions through `cranelift-assembler-x64`. What that lacks is encoded by hand, and so
+//! are jumps, since their length is chosen later.
 
 /// Encodes one of the assembler's instruction forms.
 macro_rules! put {

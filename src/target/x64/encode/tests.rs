@@ -1,4 +1,4 @@
-//! Checks the encodings that [`double`](super::double) corrects against LLVM's assembler.
+//! Checks the encodings that are made or corrected by hand against LLVM's assembler.
 
 use regalloc2::{PReg, RegClass};
 
@@ -8,6 +8,7 @@ use crate::emit::Assembly;
 use crate::mir::{Base, Memory, Op, Reg, Size};
 use crate::target::llvm_mc;
 use crate::target::x64::inst::Operand;
+use crate::target::x64::wide::{Wide, Word};
 use crate::target::x64::{Feature, X64};
 
 /// Registers of both banks, which need different prefixes.
@@ -139,6 +140,22 @@ fn moves_of_256_bits_and_sums_of_distances() {
             |it: &mut Encoder| it.simd(Simd::Psadbw, xmm(dst), xmm(a), Operand::Reg(xmm(b)), 0);
         listing.add(format!("vpsadbw xmm{dst}, xmm{a}, xmm{b}"), sum);
         listing.add(format!("psadbw xmm{dst}, xmm{b}"), sum);
+    }
+    listing.check();
+}
+
+#[test]
+fn double_shifts() {
+    let mut listing = Listing::default();
+    let regs = [(3, "rbx"), (6, "rsi"), (9, "r9"), (15, "r15")];
+    let regs = regs.map(|(number, name)| (Reg::physical(PReg::new(number, RegClass::Int)), name));
+    for ((dst, to), (b, from)) in regs.into_iter().flat_map(|dst| regs.map(|b| (dst, b))) {
+        for (left, name) in [(true, "shld"), (false, "shrd")] {
+            for (count, by) in [(Word::Imm(37), "37"), (Word::Reg(b), "cl")] {
+                let shift = Wide::DoubleShift { left, dst, a: dst, b, count };
+                listing.add(format!("{name} {to}, {from}, {by}"), |it| it.wide(shift));
+            }
+        }
     }
     listing.check();
 }

@@ -18,7 +18,7 @@ impl Encoder<'_> {
         }
     }
 
-    /// The assembler lacks `shrd`, which differs from `shld` in one bit.
+    /// The assembler lacks `shrd`, so both are made here. They differ in one bit.
     fn double_shift(&mut self, left: bool, dst: u8, src: u8, count: Word) {
         let rex = 0x48 | src >> 3 << 2 | dst >> 3;
         let opcode = if left { 0xa4 } else { 0xac };
