@@ -1,6 +1,6 @@
 //! All that is known of a function's control flow. Any change of an edge voids it.
 
-use super::{Dominators, Order};
+use super::{Dominators, LOG2_TRIPS, Order};
 use crate::ir::{Block, Edge, Entity, Function, Inst, Table};
 
 pub(crate) struct Flow {
@@ -67,17 +67,12 @@ impl Flow {
         self.entries_and_back_edges(func, block).0
     }
 
-    /// Whether the parameters of the block are its edges' to choose, as those of the entry are not.
-    pub fn may_change_params(&self, func: &Function, block: Block) -> bool {
-        block != func.entry_block()
-    }
-
     /// How often the block is taken to run, against 1 outside any loop.
     pub fn weight(&self, block: Block) -> i64 {
         Self::weight_at(self.order.depth(block))
     }
 
     pub fn weight_at(depth: u8) -> i64 {
-        1 << (3 * depth.min(8))
+        1 << (LOG2_TRIPS * depth.min(8))
     }
 }

@@ -82,8 +82,7 @@ pub(crate) fn may_overlap(func: &Function, a: Access, b: Access) -> bool {
     let ((base_a, from_a), (base_b, from_b)) = (start(a), start(b));
     let meet =
         from_a < from_b + i64::from(b.ty.bytes()) && from_b < from_a + i64::from(a.ty.bytes());
-    let regions = a.flags.region.zip(b.flags.region);
-    (meet || base_a != base_b) && regions.is_none_or(|(a, b)| a == b)
+    (meet || base_a != base_b) && a.flags.may_share_region(b.flags)
 }
 
 impl Memory {

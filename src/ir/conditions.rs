@@ -1,5 +1,9 @@
 //! The conditions of `icmp` and `fcmp`.
 
+use std::cmp::Ordering;
+
+use super::{Extension, Opcode};
+
 /// The outcomes of comparing two values. A condition is the set of those for which it holds.
 const LESS: u8 = 1;
 const EQUAL: u8 = 2;
@@ -7,6 +11,10 @@ const GREATER: u8 = 4;
 /// For floats, the fourth outcome. For integers, that the order is the signed one.
 const UNORDERED: u8 = 8;
 const SIGNED: u8 = 8;
+
+fn outcome(order: Ordering) -> u8 {
+    [LESS, EQUAL, GREATER][(order as i8 + 1) as usize]
+}
 
 macro_rules! conditions {
     ($name:ident { $($variant:ident = $text:literal $outcomes:expr,)* }) => {
@@ -78,12 +86,28 @@ impl IntCC {
     /// The answer for two constants of one type. Sign-extended as they are, they keep both orders.
     pub fn holds(self, a: i64, b: i64) -> bool {
         let order = if self as u8 & SIGNED != 0 { a.cmp(&b) } else { (a as u64).cmp(&(b as u64)) };
-        self as u8 & [LESS, EQUAL, GREATER][(order as i8 + 1) as usize] != 0
+        self as u8 & outcome(order) != 0
     }
 
     /// The condition that holds exactly when this one does not.
     pub fn complement(self) -> Self {
         Self::of(self as u8 ^ (LESS | EQUAL | GREATER))
+    }
+
+    /// How it reads its operands. An equality is taken as unsigned.
+    pub fn order(self) -> Extension {
+        if self as u8 & SIGNED != 0 { Extension::Sign } else { Extension::Zero }
+    }
+
+    /// The operation that gives the first operand if the condition holds, and otherwise the second.
+    pub fn extreme(self) -> Option<Opcode> {
+        Some(match self {
+            Self::Equal | Self::NotEqual => return None,
+            Self::SignedLessThan | Self::SignedLessThanOrEqual => Opcode::Smin,
+            Self::SignedGreaterThan | Self::SignedGreaterThanOrEqual => Opcode::Smax,
+            Self::UnsignedLessThan | Self::UnsignedLessThanOrEqual => Opcode::Umin,
+            Self::UnsignedGreaterThan | Self::UnsignedGreaterThanOrEqual => Opcode::Umax,
+        })
     }
 
     /// The same in the unsigned order.
@@ -98,6 +122,10 @@ impl IntCC {
 }
 
 impl FloatCC {
+    pub fn holds(self, a: f64, b: f64) -> bool {
+        self as u8 & a.partial_cmp(&b).map_or(UNORDERED, outcome) != 0
+    }
+
     /// The condition that holds exactly when this one does not.
     pub fn complement(self) -> Self {
         Self::of(self as u8 ^ (UNORDERED | LESS | EQUAL | GREATER))

@@ -87,6 +87,11 @@ impl MemFlags {
         self.notrap() && self.readonly() && self.can_move()
     }
 
+    /// Only two different regions are known apart.
+    pub fn may_share_region(self, other: Self) -> bool {
+        self.region.zip(other.region).is_none_or(|(a, b)| a == b)
+    }
+
     /// The flags of one access that stands in for two that cannot trap, if their region is the same.
     pub fn common(self, other: Self) -> Option<Self> {
         let promises = self.promises & other.promises;

@@ -148,6 +148,6 @@ pub(crate) trait Prelude {
     }
 
     fn cc_extension(&self, cc: &IntCC) -> Extension {
-        if cc.unsigned() == *cc { Extension::Zero } else { Extension::Sign }
+        cc.order()
     }
 }

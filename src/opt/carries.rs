@@ -75,7 +75,7 @@ fn replace_pair(ed: &mut Editor, inst: Inst, new: [Value; 2]) {
 fn halves(ed: &mut Editor, whole: Value) -> Option<[Value; 2]> {
     let whole = ed.resolve(whole);
     if let Node::Binary { op: Opcode::Iconcat, x, y } = ed.node(whole) {
-        return (ed.ty(whole) == I128).then(|| [x, y].map(|half| ed.resolve(half)));
+        return Some([x, y].map(|half| ed.resolve(half)));
     }
     let step = step(ed, whole).filter(|_| ed.ty(whole) == I128)?;
     let [low, carry] = make(ed, whole, &step);

@@ -1,4 +1,4 @@
-//! What the passes know of a target. A wrong answer costs speed, and nothing else.
+//! What the passes know of a target. But for [`VectorUnit`], a wrong answer costs only speed.
 
 use crate::analysis::address::Shape;
 use crate::ir::Type;
@@ -27,6 +27,7 @@ pub(crate) struct VectorUnit {
     /// A load can extend its lanes to twice or four times their width.
     pub widens_loads: bool,
     /// It has `DotPairs`, `SumDistances` and `UmulHalves`, but no arithmetic that widens otherwise.
+    /// Such a unit narrows best by saturating, and has no minimum of floats that CLIF would accept.
     pub has_even_products: bool,
     /// It has `SmulHalves`.
     pub has_signed_halves: bool,

@@ -19,6 +19,7 @@ mod paths;
 mod place;
 mod products;
 mod schedule;
+mod selects;
 mod simplify;
 mod slots;
 mod switches;

@@ -45,8 +45,12 @@ pub(crate) fn dissolve_slots(ed: &mut Editor) {
             if budget > 0 && field.iter().all(|it| is_alike(it) && fills_register(it.ty)) {
                 budget = budget.saturating_sub(dissolve(ed, field));
             } else {
-                let why = "stays in memory: its accesses overlap in part; give each field one size";
-                ed.remark(first.inst, format_args!("a field of {slot:?} {why}"));
+                let why = match budget {
+                    0 => "the function has too many fields and blocks; split it",
+                    _ if field.iter().all(is_alike) => "its type does not fill a register",
+                    _ => "its accesses overlap in part; give each field one size",
+                };
+                ed.remark(first.inst, format_args!("a field of {slot:?} stays in memory: {why}"));
                 is_gone = false;
             }
         }

@@ -58,7 +58,7 @@ impl Variable {
     }
 
     /// Passes it along the edges, which must be done before another variable is asked for. Returns
-    /// how many blocks it has crossed.
+    /// how much work that was, in blocks and edges.
     pub fn finish(mut self, func: &mut Function) -> usize {
         let mut edges = 0;
         while let Some(join) = self.open.pop() {

@@ -81,8 +81,7 @@ impl Solver<'_> {
             // The arguments of a parameter that stays are computed, though nobody reads them. A load
             // among them still needs its whole address.
             for &param in func.params(block) {
-                self.demand.values[param].is_used |=
-                    !tidies || !flow.may_change_params(func, block);
+                self.demand.values[param].is_used |= !tidies || block == func.entry_block();
                 if self.pass(param) {
                     self.visit(param);
                 }

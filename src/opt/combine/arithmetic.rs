@@ -63,13 +63,7 @@ impl Combiner<'_, '_> {
     }
 
     pub fn extreme(&self, cc: &IntCC) -> Option<Opcode> {
-        Some(match cc {
-            IntCC::Equal | IntCC::NotEqual => return None,
-            IntCC::SignedLessThan | IntCC::SignedLessThanOrEqual => Opcode::Smin,
-            IntCC::SignedGreaterThan | IntCC::SignedGreaterThanOrEqual => Opcode::Smax,
-            IntCC::UnsignedLessThan | IntCC::UnsignedLessThanOrEqual => Opcode::Umin,
-            IntCC::UnsignedGreaterThan | IntCC::UnsignedGreaterThanOrEqual => Opcode::Umax,
-        })
+        cc.extreme()
     }
 
     pub fn complement_cc(&self, cc: &IntCC) -> IntCC {
@@ -101,23 +95,7 @@ impl Combiner<'_, '_> {
     }
 
     pub fn compare_floats(&self, cc: &FloatCC, ty: Type, a: i64, b: i64) -> i64 {
-        let order = float(ty, a).partial_cmp(&float(ty, b));
-        i64::from(match cc {
-            FloatCC::Ordered => order.is_some(),
-            FloatCC::Unordered => order.is_none(),
-            FloatCC::Equal => order == Some(Equal),
-            FloatCC::NotEqual => order != Some(Equal),
-            FloatCC::OrderedNotEqual => matches!(order, Some(Less | Greater)),
-            FloatCC::UnorderedOrEqual => matches!(order, None | Some(Equal)),
-            FloatCC::LessThan => order == Some(Less),
-            FloatCC::LessThanOrEqual => matches!(order, Some(Less | Equal)),
-            FloatCC::GreaterThan => order == Some(Greater),
-            FloatCC::GreaterThanOrEqual => matches!(order, Some(Greater | Equal)),
-            FloatCC::UnorderedOrLessThan => matches!(order, None | Some(Less)),
-            FloatCC::UnorderedOrLessThanOrEqual => order != Some(Greater),
-            FloatCC::UnorderedOrGreaterThan => matches!(order, None | Some(Greater)),
-            FloatCC::UnorderedOrGreaterThanOrEqual => order != Some(Less),
-        })
+        cc.holds(float(ty, a), float(ty, b)).into()
     }
 
     pub fn evaluate_unary(&self, &op: &Opcode, ty: Type, from: Type, a: i64) -> Option<i64> {

@@ -40,7 +40,7 @@ impl SimpleLoop {
         let (&[entry], &[back]) = ed.flow.entries_and_back_edges(ed, lp.header) else {
             return None;
         };
-        ed.flow.may_change_params(ed, lp.header).then_some(Self { header: lp.header, entry, back })
+        Some(Self { header: lp.header, entry, back })
     }
 
     /// For a value that is used in the loop.
@@ -146,12 +146,11 @@ impl ExitTest {
         }
         let mut end = self.limit;
         if self.cc != IntCC::NotEqual {
-            let signed = self.cc.unsigned() != self.cc;
-            let ext = if signed { Extension::Sign } else { Extension::Zero };
+            let ext = self.cc.order();
             let trust = ed.trust(counter.param);
             let mut query = ed.query(Place::On(simple.entry), counter.param, trust);
             let (from, to) = (query.fact(first).range(ext), query.fact(end).range(ext));
-            let (in_order, clamp) = match (counter.step > 0, signed) {
+            let (in_order, clamp) = match (counter.step > 0, ext == Extension::Sign) {
                 (true, true) => (from.1 <= to.0, Opcode::Smax),
                 (true, false) => (from.1 <= to.0, Opcode::Umax),
                 (false, true) => (from.0 >= to.1, Opcode::Smin),

@@ -100,7 +100,7 @@ fn step_of(ed: &Editor, value: Value) -> Option<Step> {
 
 fn may_join(ed: &Editor, value: Value) -> bool {
     ed.as_param(value).is_some_and(|(block, _)| {
-        ed.incoming(block).len() <= MAX_EDGES && ed.flow.may_change_params(ed, block)
+        ed.incoming(block).len() <= MAX_EDGES && block != ed.entry_block()
     })
 }
 

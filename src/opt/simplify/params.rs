@@ -19,7 +19,7 @@ pub(super) fn forward(ed: &mut Editor) {
         ed.fired("fold_steady_param", ed.terminator(ed.block_of(param)));
     }
     replace(ed, &steady);
-    let blocks = flow.blocks().iter().filter(|&&block| flow.may_change_params(ed, block));
+    let blocks = flow.blocks().iter().filter(|&&block| block != ed.entry_block());
     let mut open = Vec::from_iter(blocks.flat_map(|&block| ed.params(block)).copied());
     let mut guesses = Table::<Value, Guess>::new(ed.num_values());
     open.iter().for_each(|&param| guesses[param] = Guess::Anything);

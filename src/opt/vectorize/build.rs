@@ -3,8 +3,9 @@
 use smallvec::SmallVec;
 
 use super::Plan;
+use super::first_trip::FirstTrip;
 use super::lanes::{Lanes, repeated};
-use super::limits::{FirstTrip, MOST_TRIPS};
+use super::limits::MOST_TRIPS;
 use super::pace::{Pace, SHORT_BYTES};
 use super::reduction::{Reduction, identity};
 use crate::ir::types::{I8, I8X16, I64};

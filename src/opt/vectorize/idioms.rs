@@ -146,15 +146,7 @@ impl Graph {
     }
 
     pub fn select(&mut self, mask: Id, yes: Id, no: Id) -> Id {
-        use IntCC::*;
         let ty = self[yes].ty;
-        let extreme = |cc| match cc {
-            SignedLessThan | SignedLessThanOrEqual => Some(Opcode::Smin),
-            SignedGreaterThan | SignedGreaterThanOrEqual => Some(Opcode::Smax),
-            UnsignedLessThan | UnsignedLessThanOrEqual => Some(Opcode::Umin),
-            UnsignedGreaterThan | UnsignedGreaterThanOrEqual => Some(Opcode::Umax),
-            Equal | NotEqual => None,
-        };
         let as_mask = |id: Id| match self[id].expr {
             Expr::Bit(mask) => Some(mask),
             _ => None,
@@ -162,12 +154,12 @@ impl Graph {
         match (self[mask].expr, self.as_constant(yes), self.as_constant(no)) {
             _ if yes == no => yes,
             (Expr::Compare(cc, x, y), ..)
-                if let Some(op) = extreme(cc).filter(|_| (x, y) == (yes, no)) =>
+                if let Some(op) = cc.extreme().filter(|_| (x, y) == (yes, no)) =>
             {
                 self.add(ty, Expr::Binary(op, x, y))
             }
             (Expr::Compare(cc, x, y), ..)
-                if let Some(op) = extreme(cc.swap_args()).filter(|_| (x, y) == (no, yes)) =>
+                if let Some(op) = cc.swap_args().extreme().filter(|_| (x, y) == (no, yes)) =>
             {
                 self.add(ty, Expr::Binary(op, x, y))
             }

@@ -6,8 +6,8 @@
 use rustc_hash::FxHashMap;
 
 use super::Plan;
+use super::first_trip::FirstTrip;
 use super::graph::{Count, Expr, Graph, Id, in_order};
-use super::limits::FirstTrip;
 use super::pace::{Pace, SHORT_BYTES};
 use crate::ir::Extension::{self, Sign, Zero};
 use crate::ir::types::{F32, F32X4, F64X2, I8, I32, I64, INVALID};

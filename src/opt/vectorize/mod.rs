@@ -13,6 +13,7 @@
 mod affine;
 mod body;
 mod build;
+mod first_trip;
 mod graph;
 mod idioms;
 mod lanes;

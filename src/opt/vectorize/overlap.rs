@@ -5,7 +5,7 @@
 
 use super::affine::Start;
 use super::body::{Body, Stream};
-use super::limits::FirstTrip;
+use super::first_trip::FirstTrip;
 use super::{Decline, Verdict};
 use crate::ir::types::{I8, I64};
 use crate::ir::{IntCC, Node, Opcode, Value};
@@ -46,10 +46,9 @@ impl Overlaps {
         let starts = Vec::from_iter(body.streams.iter().map(start));
         for (later, b) in body.streams.iter().enumerate() {
             for (earlier, a) in body.streams[..later].iter().enumerate() {
-                let regions = a.access.flags.region.zip(b.access.flags.region);
+                let may_meet = a.access.flags.may_share_region(b.access.flags);
                 let is_constant = ed.is_pure(a.inst) || ed.is_pure(b.inst);
-                if (a.is_store || b.is_store) && !is_constant && regions.is_none_or(|(a, b)| a == b)
-                {
+                if (a.is_store || b.is_store) && !is_constant && may_meet {
                     this.add(body, &starts, earlier, later);
                 }
             }

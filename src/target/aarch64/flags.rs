@@ -1,13 +1,12 @@
-//! Lets a branch, a trap or the next limb of a sum read the flags, where it would read the `cset` that was made of them.
+//! Lets a branch or a trap read the flags, where it would read the `cset` that was made of them.
 //!
 //! Rules cannot see this when the flag is the second result of an overflow operation.
 
 use super::AArch64;
 use super::abi::ZR;
 use super::inst::{Cond, Inst};
-use super::opcode::{AluOp, Cc, SelectOp};
-use super::wide::{Wide, set_carry};
-use crate::mir::{self, Code, Exit, Op, Reg};
+use super::opcode::{Cc, SelectOp};
+use crate::mir::{Code, Exit, Op, Reg};
 
 pub(super) fn branch_on_flags(code: &mut Code<AArch64>) {
     let mut changed = false;
@@ -34,35 +33,6 @@ pub(super) fn branch_on_flags(code: &mut Code<AArch64>) {
         }
     }
     if changed {
-        code.drop_unread(|op| Some(as_cset(op)?.0));
-    }
-}
-
-pub(super) fn keep_carries(code: &mut Code<AArch64>) {
-    let carrying = |inst: &mir::Inst<AArch64>| match inst.op {
-        Op::Target(Inst::Wide(Wide::WithCarry { op, .. })) => Some(op),
-        _ => None,
-    };
-    let mut has_limbs = false;
-    for block in &mut code.blocks {
-        if !block.insts.iter().any(|inst| carrying(inst).is_some()) {
-            continue;
-        }
-        has_limbs = true;
-        let mut flag: Option<(Reg, Cc)> = None;
-        let mut insts = std::mem::take(&mut block.insts).into_iter().peekable();
-        while let Some(inst) = insts.next() {
-            if let (Some((reg, zero)), Some(op)) = (flag, insts.peek().and_then(carrying))
-                && zero == if op == AluOp::Add { Cc::Lo } else { Cc::Hs }
-                && matches!(inst.op, Op::Target(setter) if setter == set_carry(op, reg))
-            {
-                continue;
-            }
-            flag = if inst.op.effects().writes_flags { None } else { as_cset(&inst.op).or(flag) };
-            block.insts.push(inst);
-        }
-    }
-    if has_limbs {
         code.drop_unread(|op| Some(as_cset(op)?.0));
     }
 }

@@ -3,6 +3,7 @@
 mod abi;
 mod atomic;
 mod calls;
+mod carries;
 mod chains;
 mod emit;
 mod encode;
@@ -14,6 +15,7 @@ mod inst;
 mod lower;
 mod opcode;
 mod pairs;
+mod polish;
 mod protection;
 mod span;
 mod steps;
@@ -148,18 +150,18 @@ impl Target for AArch64 {
 
     fn refine(&self, code: &mut Code<Self>) {
         chains::chain_comparisons(code);
-        flags::keep_carries(code);
+        carries::keep_carries(code);
         flags::branch_on_flags(code);
         pairs::pair_accesses(code);
         steps::step_after_accesses(code);
     }
 
     fn polish(&self, code: &mut Code<Self>) {
-        pairs::pair_spills(code);
+        polish::pair_spills(code);
     }
 
     fn unpolish(op: &Op<Self>) -> Vec<Op<Self>> {
-        pairs::part_spills(op)
+        polish::part_spills(op)
     }
 
     fn saves(&self, call_conv: CallConv, changed: PRegSet) -> (PRegSet, u32) {

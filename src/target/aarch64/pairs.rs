@@ -42,51 +42,17 @@ pub(super) fn pair_accesses(code: &mut Code<AArch64>) {
     }
 }
 
-/// After allocation, joins only spills and reloads that directly follow each other.
-pub(super) fn pair_spills(code: &mut Code<AArch64>) {
-    if code.spill_bytes == 0 {
-        return;
-    }
-    for block in &mut code.blocks {
-        block.insts.dedup_by(|late, early| {
-            let pair = Single::of(&early.op)
-                .zip(Single::of(&late.op))
-                .and_then(|(a, b)| a.join(b).filter(|_| a.mem.is_spill() && a.reg != b.reg));
-            pair.map(|pair| early.op = Op::Target(pair)).is_some()
-        });
-    }
-}
-
-/// The two spills or reloads of which the operation is a pair, or else itself.
-pub(super) fn part_spills(op: &Op<AArch64>) -> Vec<Op<AArch64>> {
-    let halves = |mem: Memory| [mem, Memory { disp: mem.disp + mem.size.bytes() as i32, ..mem }];
-    match *op {
-        Op::Target(Inst::LoadPair { dsts, mem, signed })
-            if mem.is_spill() && dsts[0] != dsts[1] =>
-        {
-            dsts.into_iter()
-                .zip(halves(mem))
-                .map(|(dst, mem)| Op::Load { dst, mem, signed })
-                .collect()
-        }
-        Op::Target(Inst::StorePair { srcs, mem }) if mem.is_spill() => {
-            srcs.into_iter().zip(halves(mem)).map(|(src, mem)| Op::Store { src, mem }).collect()
-        }
-        _ => vec![op.clone()],
-    }
-}
-
 /// An access that could be half of a pair.
 #[derive(Clone, Copy)]
-struct Single {
-    reg: Reg,
-    mem: Memory,
+pub(super) struct Single {
+    pub reg: Reg,
+    pub mem: Memory,
     stores: bool,
     signed: bool,
 }
 
 impl Single {
-    fn of(op: &Op<AArch64>) -> Option<Self> {
+    pub fn of(op: &Op<AArch64>) -> Option<Self> {
         let single = match *op {
             Op::Load { dst, mem, signed } => Self { reg: dst, mem, stores: false, signed },
             Op::Store { src, mem } => Self { reg: src, mem, stores: true, signed: false },
@@ -96,7 +62,7 @@ impl Single {
         (index.is_none() && trap.is_none() && !volatile && size >= Size::S32).then_some(single)
     }
 
-    fn join(self, other: Self) -> Option<Inst> {
+    pub fn join(self, other: Self) -> Option<Inst> {
         let kind =
             |Self { reg, mem, stores, signed }| (reg.class(), mem.base, mem.size, stores, signed);
         let (low, high) =

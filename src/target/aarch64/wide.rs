@@ -1,4 +1,4 @@
-//! The instructions that only i128 needs, and the extern terms of `isle/aarch64/wide`.
+//! The instructions for sums and comparisons of several limbs, and the extern terms of `isle/aarch64/wide`.
 
 use regalloc2::RegClass::Int;
 

@@ -34,8 +34,5 @@ pub(super) fn keep_carries(code: &mut Code<X64>) {
             block.insts.push(inst);
         }
     }
-    code.drop_unread(|op| match *op {
-        Op::Target(Inst::Set { dst, .. }) => Some(dst),
-        _ => None,
-    });
+    code.drop_unread(super::flags::as_set);
 }

@@ -78,11 +78,13 @@ pub(super) fn drop_zero_tests(code: &mut Code<X64>) {
         insts.truncate(len);
     }
     if has_set {
-        code.drop_unread(|op| match *op {
-            Op::Target(Inst::Set { dst, .. }) => Some(dst),
-            _ => None,
-        });
+        code.drop_unread(as_set);
     }
+}
+
+/// The result of a `setcc`.
+pub(super) fn as_set(op: &Op<X64>) -> Option<Reg> {
+    if let Op::Target(Inst::Set { dst, .. }) = *op { Some(dst) } else { None }
 }
 
 /// Where a `lea` wrote `reg`, if no instruction since has read it.
