@@ -30,7 +30,8 @@ pub(super) struct ExitTest {
     /// The counter's parameter, or its next value.
     pub tested: Value,
     cc: IntCC,
-    limit: Value,
+    /// With none, the branch tests the counter itself against zero.
+    limit: Option<Value>,
     /// Whether the branch's first edge is the one that stays.
     stays_if_true: bool,
 }
@@ -100,25 +101,26 @@ impl ExitTest {
             let Node::Brif { x: condition } = ed.node(branch) else {
                 return None;
             };
-            let Node::Icmp { cc, x, y } = ed.node(condition) else { return None };
             let stays = |position: usize| {
                 ed.flow.order.header(ed.target(ed.edges(block)[position])) == Some(lp.header)
             };
-            let cc = if stays(0) { cc } else { cc.complement() };
             let counts = |value| [counter.param, counter.next].contains(&ed.resolve(value));
-            let (cc, tested, limit) = if counts(x) { (cc, x, y) } else { (cc.swap_args(), y, x) };
+            let (cc, tested, limit) = match ed.node(condition) {
+                Node::Icmp { .. } if ed.uses(condition) > 1 => return None,
+                Node::Icmp { cc, x, y } if counts(x) => (cc, x, Some(y)),
+                Node::Icmp { cc, x, y } => (cc.swap_args(), y, Some(x)),
+                _ => (NotEqual, condition, None),
+            };
+            let cc = if stays(0) { cc } else { cc.complement() };
             let is_met = matches!(
                 (cc, counter.step),
                 (NotEqual | SignedLessThan | UnsignedLessThan, 1)
                     | (NotEqual | SignedGreaterThan | UnsignedGreaterThan, -1)
             );
-            let counts_down_already = cc == NotEqual && ed.constant(limit) == Some(0);
             (is_met
-                && !counts_down_already
                 && counts(tested)
                 && stays(0) != stays(1)
-                && ed.uses(condition) == 1
-                && simple.is_invariant(ed, limit)
+                && limit.is_none_or(|limit| simple.is_invariant(ed, limit))
                 && simple.runs_every_trip(ed, branch))
             .then(|| Self {
                 branch,
@@ -128,6 +130,10 @@ impl ExitTest {
                 stays_if_true: stays(0),
             })
         })
+    }
+
+    pub fn is_against_zero(self, ed: &Editor) -> bool {
+        self.cc == IntCC::NotEqual && self.limit.is_none_or(|limit| ed.constant(limit) == Some(0))
     }
 
     /// How often the test passes, or one more if the next value is the one tested. It is computed
@@ -144,7 +150,7 @@ impl ExitTest {
         if tests_next {
             first = ed.with_constant(at, Opcode::Iadd, first, counter.step);
         }
-        let mut end = self.limit;
+        let mut end = self.limit.unwrap_or_else(|| ed.func.int(ed.ty(counter.param), 0));
         if self.cc != IntCC::NotEqual {
             let ext = self.cc.order();
             let trust = ed.trust(counter.param);

@@ -129,7 +129,8 @@ fn decide(
     let stress = ed.settings.stress;
     let gain = |ed: &Editor, stream: &Stream| stream.gain(ed, simple);
     // Where the flags or a zero test come free with the decrement, counting down saves a compare.
-    let exit = ExitTest::find(ed, lp, simple, counter).filter(|exit| {
+    let exit = ExitTest::find(ed, lp, simple, counter).filter(|exit| !exit.is_against_zero(ed));
+    let exit = exit.filter(|exit| {
         let saves_compare = ed.can.branches_on_zero || exit.tested == counter.next;
         let total: i64 = streams.iter().map(|stream| gain(ed, stream)).sum();
         stress

@@ -374,7 +374,9 @@ impl Generator<'_> {
         self.b.switch_to_block(header);
         let test = |g: &mut Self, counter, stay: (Block, &[Value]), left: &[Value]| {
             let (stay_args, left) = (block_args(stay.1), block_args(left));
-            if g.one_in(3) {
+            if code == NotEqual && end == 0 && g.rng.bool() {
+                g.b.ins().brif(counter, stay.0, &stay_args, exit, &left);
+            } else if g.one_in(3) {
                 let done = g.b.ins().icmp(code.complement(), counter, limit);
                 g.b.ins().brif(done, exit, &left, stay.0, &stay_args);
             } else {
