@@ -8,7 +8,9 @@ use std::fmt;
 use regalloc2::{Allocation, PReg, PRegSet, RegClass};
 use smallvec::SmallVec;
 
-use super::{Condition, Effects, Instruction, Memory, Reg, Role, Size, Target, Upper, Visitor};
+use super::{
+    Area, Base, Condition, Effects, Instruction, Memory, Reg, Role, Size, Target, Upper, Visitor,
+};
 use crate::ir::{self, CallConv, Extension, Name, Symbol, TrapCode, ValueLabel};
 use crate::settings::TlsModel;
 
@@ -293,6 +295,16 @@ impl<T: Target> Op<T> {
                 Effects { accesses_memory: true, ..Effects::default() }
             }
             _ => Effects::default(),
+        }
+    }
+
+    /// Whether it needs any of the frame below the record.
+    pub fn uses_frame(&self) -> bool {
+        match *self {
+            Self::Load { mem, .. } | Self::Store { mem, .. } | Self::Address { mem, .. } => {
+                matches!(mem.base, Base::Frame(area) if area != Area::Incoming)
+            }
+            _ => matches!(self, Self::Call(_)),
         }
     }
 

@@ -97,6 +97,7 @@ impl<'a> Run<'a> {
 
     fn op<T: Target>(&mut self, op: &Op<T>) -> Verdict {
         let is_allocated = |reg: &Reg| !self.meaning.reserved.contains_key(reg);
+        ensure(!(self.is_bare && op.uses_frame()), "has no frame")?;
         match *op {
             Op::Marker(Marker::CompleteFrame) => Ok(()),
             Op::Move { dst, src } if is_allocated(&dst) => {
@@ -125,7 +126,6 @@ impl<'a> Run<'a> {
                 self.write(dst, self.formulas(&step))
             }
             Op::Call(ref call) => {
-                ensure(!self.is_bare, "has no frame")?;
                 ensure(!self.unsaved.meets(call.clobbers.into()), "changes an unsaved register")?;
                 let step = Step::of_op(op);
                 let duty = self.read(&step)?;
@@ -141,7 +141,6 @@ impl<'a> Run<'a> {
     /// Only an operand that has become a reload, into a virtual register, may read part of a slot.
     fn slot(&self, mem: Memory, reg: Reg) -> Result<Place, String> {
         let size = if reg.class() == RegClass::Int { Size::S64 } else { self.meaning.float_size };
-        ensure(!self.is_bare, "has no frame")?;
         ensure(mem.size == size || mem.size < size && reg.index().is_some(), "has the wrong size")?;
         let is_within = mem.disp >= 0 && mem.disp as u32 + size.bytes() <= self.spill_bytes;
         ensure(is_within && mem.disp % SLOT_BYTES as i32 == 0, "is not at a slot")?;

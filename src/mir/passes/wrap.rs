@@ -41,10 +41,7 @@ pub(crate) fn wrap<T: Target>(target: &T, code: &mut Code<T>, defers_record: boo
     let saved = Regs::from(saved & code.written);
     let needs_frame = |block: &mut Block<T>| {
         Touched::by_exit(&mut block.exit).written.meets(saved)
-            || block.insts.iter_mut().any(|inst| match inst.op {
-                Op::Load { mem, .. } | Op::Store { mem, .. } if mem.is_spill() => true,
-                _ => Touched::by(&mut inst.op).written.meets(saved),
-            })
+            || block.insts.iter_mut().any(|inst| Touched::by(&mut inst.op).written.meets(saved))
     };
     let Some(Split { at, before, after }) = (defers_record || saved != Regs::default())
         .then(|| Split::find(&mut code.blocks, needs_frame))
@@ -69,17 +66,17 @@ pub(crate) fn wrap<T: Target>(target: &T, code: &mut Code<T>, defers_record: boo
 }
 
 impl Split {
-    /// A block needs the frame if it calls, if `needs_frame` accepts it, or if an edge leads back to
+    /// A block needs the frame if it uses it, if `needs_frame` accepts it, or if an edge leads back to
     /// it. Forward edges alone reach every block, so the split comes before all cycles and is
     /// passed at most once.
     fn find<T: Target>(
         blocks: &mut [Block<T>],
         mut needs_frame: impl FnMut(&mut Block<T>) -> bool,
     ) -> Option<Self> {
-        let calls = |block: &Block<T>| {
-            block.insts.iter().any(|inst| matches!(inst.op, Op::Call(_) | Op::Get { .. }))
+        let uses_frame = |block: &Block<T>| {
+            block.insts.iter().any(|inst| inst.op.uses_frame() || matches!(inst.op, Op::Get { .. }))
         };
-        if blocks.len() < 3 || calls(&blocks[0]) || !blocks.iter().any(calls) {
+        if blocks.len() < 3 || uses_frame(&blocks[0]) || !blocks.iter().any(uses_frame) {
             return None;
         }
         let is_header = crate::mir::frequency::loop_headers(blocks);
@@ -92,7 +89,7 @@ impl Split {
             leaves[index] = !block.cold
                 && (any_succ(&leaves) || matches!(block.exit, Exit::Return(_) | Exit::TailCall(_)));
             leads[index] |= any_succ(&leads);
-            needs[index] = needs[index] || calls(block) || needs_frame(block);
+            needs[index] = needs[index] || uses_frame(block) || needs_frame(block);
             leads[index] |= needs[index];
         }
 
