@@ -230,12 +230,13 @@ pub(crate) fn run<T: Select + Encode>(
         cx.finish(pass, options);
     }
     // Editing allocated code would void what is known of labelled values.
-    for &pass in if cx.code.locations.is_empty() { ON_PHYSICAL } else { &[] } {
-        if pass == Pass::Polish {
+    let may_edit = cx.code.locations.is_empty();
+    for &pass in ON_PHYSICAL {
+        if pass == Pass::Polish && may_edit {
             mir::wrap(target, &mut cx.code, Frame::may_defer_record(target, settings));
             cx.log.lap(Pass::Wrap.name());
         }
-        if options.runs(pass) && !is_quick {
+        if options.runs(pass) && !is_quick && may_edit {
             tidy(pass, &mut cx);
         }
         cx.finish(pass, options);
@@ -244,7 +245,7 @@ pub(crate) fn run<T: Select + Encode>(
     let mut code = cx.code;
     let frame = Frame::new(target, settings, func, &code)?;
     if let Some(meaning) = meaning {
-        let convention = target.convention(code.call_conv).expect("it is supported");
+        let convention = code.convention(target);
         let saves = [
             convention.callee_saved,
             frame.saved.iter().copied().fold(PRegSet::empty(), PRegSet::with),

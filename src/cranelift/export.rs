@@ -1,8 +1,7 @@
 //! Wraps finished bytes as Cranelift's `CompiledCode`.
 //!
-//! This is the only module that touches `MachBuffer`, whose interface changes between Cranelift's
-//! releases. Labels are resolved by now, so the buffer only stores, and its instruction type
-//! matters only for the no-ops that it offers.
+//! Branches are resolved by now, so the instruction type of the `MachBuffer` matters only for the
+//! no-ops that it offers.
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
@@ -14,7 +13,7 @@ use cranelift_codegen::{
 use target_lexicon::Architecture;
 
 use super::unwind::correct_unwind_info;
-use super::{cranelift_codegen, differences};
+use super::{cranelift_codegen, differences, instructions};
 use crate::emit::{Emitted, Home, Record, Reloc, UnwindInst, with_relocs};
 use crate::frame::Frame;
 use crate::ir::{Entity, LibCall, Name, StackSlot};
@@ -173,7 +172,7 @@ fn frame_layout(
     let slots = &source.sized_stack_slots;
     if let Some((slot, _)) = slots.iter().find(|(_, it)| excess_alignment(it.align_shift).is_some())
     {
-        let insts = source.layout.blocks().flat_map(|block| source.layout.block_insts(block));
+        let insts = instructions(source);
         let mut tags = insts.flat_map(|inst| source.debug_tags.get(inst));
         let is_read = slots.values().any(|data| data.key.is_some())
             || tags.any(|tag| matches!(tag, clif::DebugTag::StackSlot(_)));

@@ -18,6 +18,8 @@ mod settings;
 mod stack_maps;
 mod unwind;
 
+use cranelift_codegen::ir;
+
 use super::{MINOR, cranelift_codegen, cranelift_module};
 pub use backend::{Backend, Compiled, compile, define_function};
 pub use batch::define_functions;
@@ -31,3 +33,7 @@ since! { 137: {
     mod wrapper;
     pub use wrapper::{wrap_isa, wrap_isa_with};
 }}
+
+fn instructions(func: &ir::Function) -> impl Iterator<Item = ir::Inst> {
+    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
+}

@@ -233,13 +233,13 @@ impl<T: Encode> Emission<'_, T> {
             _ => return None,
         };
         self.asm.note(Motion::Leaving);
-        let convention = self.target.convention(frame.call_conv).expect("it is supported");
+        let convention = self.code.convention(self.target);
         Some(i64::from(convention.popped_bytes(&self.func.signature)) - i64::from(passed))
     }
 
     fn check_balance(&mut self) -> Result<(), Failure> {
         let Some(motions) = self.asm.motions.take() else { return Ok(()) };
-        let convention = self.target.convention(self.code.call_conv).expect("it is supported");
+        let convention = self.code.convention(self.target);
         balance::check(&motions, T::LINKAGE, convention.callee_saved).map_err(Failure::Internal)
     }
 

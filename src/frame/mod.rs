@@ -64,7 +64,7 @@ pub(crate) struct Frame {
 #[derive(Default)]
 struct Needs {
     calls: bool,
-    /// It reads the frame pointer, the stack pointer or the return address.
+    /// It reads the frame pointer, the stack pointer, the return address or that of a handler.
     inspects: bool,
     /// The most stack arguments of any tail call, if there is one.
     tail_call_bytes: Option<u32>,
@@ -97,7 +97,7 @@ impl Frame {
         code: &Code<T>,
     ) -> Result<Self, Failure> {
         let call_conv = func.signature.call_conv;
-        let convention = target.convention(call_conv).expect("it is supported");
+        let convention = code.convention(target);
         let Needs { calls, inspects, tail_call_bytes } = Needs::of(code);
 
         let mut changed = code.written;

@@ -8,6 +8,7 @@ mod live;
 mod memory;
 mod passes;
 mod reg;
+mod rename;
 mod target;
 mod upper;
 

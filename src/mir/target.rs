@@ -23,7 +23,7 @@ pub(crate) trait Target: Sized + Clone + Debug {
     const POLL: Poll;
     /// Whether its conventions say how to pass a struct by value.
     const STRUCT_ARGUMENTS: bool;
-    /// Whether rounding and `fma` may become calls into the runtime.
+    /// Whether rounding, `fma` and shuffles of bytes may become calls into the runtime.
     const CALLS_LIBM: bool;
     const ABILITIES: Abilities;
     /// The callee-saved registers of which a call keeps only the low 64 bits.

@@ -26,10 +26,10 @@ pub(crate) fn allocate<T: Target>(
     code: &mut Code<T>,
     scratch: &mut regalloc2::Ctx,
 ) -> Result<(), Failure> {
+    release_loop_results(code);
     if code.num_regs >= VReg::MAX {
         return Err(Failure::CodeTooLarge);
     }
-    release_loop_results(code);
     let problem = Problem::of(code);
     let registers = target.registers(code.call_conv);
     let options = RegallocOptions {

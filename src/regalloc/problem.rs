@@ -10,7 +10,7 @@ use regalloc2::{
 
 use super::labels::{self, Request};
 use super::{SLOT_BYTES, spill_size};
-use crate::mir::{Code, Exit, Op, Reg, Regs, Role, Size, Target, Visitor};
+use crate::mir::{Code, Op, Reg, Regs, Role, Size, Target, Visitor};
 
 /// A virtual register, by its index.
 pub(super) type Var = u32;
@@ -147,7 +147,7 @@ impl Problem {
             );
 
             let succs = block.succs.iter().map(|&succ| Block::new(succ as usize));
-            let args = if let Exit::Jump(args) = &block.exit { &args[..] } else { &[] };
+            let args = block.exit.args();
             this.blocks.push(ProblemBlock {
                 insts: Part::since(first_inst, &this.insts),
                 mentions: Part::since(first_mention, &this.mentions),

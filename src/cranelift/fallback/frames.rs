@@ -5,7 +5,7 @@ use cranelift_codegen::isa::{CallConv, TargetIsa};
 use target_lexicon::{Architecture, OperatingSystem};
 
 use super::super::{differences, import, settings};
-use super::{MINOR, cranelift_codegen};
+use super::{MINOR, cranelift_codegen, instructions};
 use crate::mir::{Convention, Target, excess_alignment};
 use crate::target::{AArch64, X64};
 use crate::{Options, ir};
@@ -66,7 +66,7 @@ fn is_x64(isa: &dyn TargetIsa) -> bool {
 }
 
 fn calls(func: &Function) -> impl Iterator<Item = (Inst, &Signature)> {
-    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    let insts = instructions(func);
     // In 0.138 a poll counts as a call, and asking for its signature panics.
     let insts = insts.filter(|&inst| !differences::is_poll(func.dfg.insts[inst].opcode()));
     insts.filter_map(|inst| Some((inst, &func.dfg.signatures[func.dfg.call_signature(inst)?])))

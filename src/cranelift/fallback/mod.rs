@@ -15,6 +15,7 @@ use cranelift_module::{FuncId, Module};
 use super::unwind::correct_stock_unwind_info;
 use super::{
     Compiled, Error, Fallback, MINOR, Report, cranelift_codegen, cranelift_module, differences,
+    instructions,
 };
 
 /// Compiles a copy of the function with stock's backend, and without its optimizer. The code is yet

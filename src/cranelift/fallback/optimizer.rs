@@ -6,11 +6,11 @@ use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::types::{F16, I8};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode, TrapCode};
 
-use super::cranelift_codegen;
+use super::{cranelift_codegen, instructions};
 
 /// Names an operation whose simplifications make integer constants of a type that has none.
 pub(super) fn fault(func: &Function) -> Option<String> {
-    let mut insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    let mut insts = instructions(func);
     let inst = insts.find(|&inst| {
         let (op, ty) = (func.dfg.insts[inst].opcode(), func.dfg.ctrl_typevar(inst));
         let is_exposed = ty == F16 || ty.is_vector() && ty.bits() < 128;

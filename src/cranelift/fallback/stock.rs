@@ -7,11 +7,11 @@ use cranelift_codegen::ir::{DataFlowGraph, Endianness, Function, Inst, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use target_lexicon::Architecture::{Aarch64, X86_64, X86_64h};
 
-use super::cranelift_codegen;
+use super::{cranelift_codegen, instructions};
 
 /// Names the first such construct in the function.
 pub(crate) fn stock_fault(isa: &dyn TargetIsa, func: &Function) -> Option<String> {
-    let mut insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    let mut insts = instructions(func);
     let in_operation = insts.find_map(|inst| {
         let what = operation(isa, &func.dfg, inst)?;
         Some(format!("{what}, in `{}`", func.dfg.display_inst(inst)))

@@ -5,6 +5,7 @@ use cranelift_codegen::ir::{
 };
 
 use super::{Body, Verdict, cranelift_codegen, differences, instructions};
+use crate::mir::excess_alignment;
 
 fn refuse_if(condition: bool, why: &'static str) -> Verdict {
     if condition { Err(why) } else { Ok(()) }
@@ -23,7 +24,8 @@ pub(super) fn check_callee(func: &Function, is_ours: bool) -> Verdict {
     let is_debugged = has_labels || has_keys || !func.debug_tags.is_empty();
     refuse_if(is_debugged, "the callee has value labels, debug tags or keys of stack slots")?;
     // Such a slot would cost the caller its frame layout.
-    let realigns = func.sized_stack_slots.values().any(|slot| slot.align_shift > 4);
+    let realigns =
+        func.sized_stack_slots.values().any(|slot| excess_alignment(slot.align_shift).is_some());
     refuse_if(realigns, "the callee has a stack slot that is aligned to more than 16")?;
 
     instructions(func).try_for_each(|inst| match func.dfg.insts[inst] {

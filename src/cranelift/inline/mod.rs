@@ -11,7 +11,7 @@ mod splice;
 use cranelift_codegen::ir::{ExternalName, Function, Inst, InstructionData};
 
 use super::report::Call;
-use super::{Hints, cranelift_codegen, differences};
+use super::{Hints, cranelift_codegen, differences, instructions};
 use choose::Summary;
 
 /// Which member of the batch a name in a function means, or why its body may not be relied on.
@@ -110,10 +110,6 @@ impl Inliner {
         let body = |summary| Body { func: func.clone(), hints: hints.clone(), summary };
         self.bodies[member] = summary.map(body);
     }
-}
-
-fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
-    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
 }
 
 /// The function that the instruction calls, by name or through a `func_addr`.

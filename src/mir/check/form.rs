@@ -48,7 +48,7 @@ impl Form {
         block.exit.clone().operands(&mut |reg: &mut Reg, role| {
             verdict = verdict.clone().and(self.mention(*reg, role));
         });
-        let args = if let Exit::Jump(args) = &block.exit { &args[..] } else { &[] };
+        let args = block.exit.args();
         args.iter().try_for_each(|&arg| self.mention(arg, Role::Read))?;
         for &succ in &block.succs {
             let classes = |regs: &[Reg]| Vec::from_iter(regs.iter().map(|reg| reg.class()));

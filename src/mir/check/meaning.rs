@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Step, formula_result};
-use crate::mir::{Code, Exit, Marker, Op, Reg, Size, Target};
+use crate::mir::{Code, Marker, Op, Reg, Size, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Name(u32);
@@ -64,7 +64,7 @@ impl Meaning {
                 steps.extend(this.op(&inst.op, &mut flags));
             }
             steps.push(this.duty(Step::of_exit(&block.exit), &mut flags));
-            let args = if let Exit::Jump(args) = &block.exit { &args[..] } else { &[] };
+            let args = block.exit.args();
             let args = args.iter().map(|&arg| this.name(arg)).collect();
             block.succs.iter().for_each(|&succ| on_entry[succ as usize] = flags);
             this.blocks.push(Duties { params, steps, args, succs: block.succs.clone() });

@@ -37,7 +37,7 @@ pub(crate) fn wrap<T: Target>(target: &T, code: &mut Code<T>, defers_record: boo
         return;
     }
     code.blocks.iter_mut().for_each(|block| block.is_bare = false);
-    let saved = target.convention(code.call_conv).expect("it is supported").callee_saved;
+    let saved = code.convention(target).callee_saved;
     let saved = Regs::from(saved & code.written);
     let needs_frame = |block: &mut Block<T>| {
         Touched::by_exit(&mut block.exit).written.meets(saved)

@@ -8,6 +8,7 @@
 //! It solves the same [`Problem`] as regalloc2 and answers in its terms, so the same checker checks it.
 //! It relies on what [`Code`](crate::mir::Code) promises of block order and edges.
 
+mod choose;
 mod entry;
 mod liveness;
 mod moves;
@@ -84,7 +85,7 @@ struct Scan<'a> {
     webs: Webs,
 
     state: State,
-    /// The state in which each block ends, and that in which it begins if it has a choice.
+    /// The state in which each block begins if it has a choice, and that in which it ends.
     entries: Snapshots,
     exits: Snapshots,
     /// The loops around the current block, innermost last.
