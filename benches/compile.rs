@@ -179,7 +179,7 @@ impl Bench {
         Ok(())
     }
 
-    fn options(&self) -> Options {
+    pub fn options(&self) -> Options {
         self.disabled.iter().copied().fold(Options::new().strict(true), Options::disable)
     }
 

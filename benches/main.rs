@@ -25,7 +25,7 @@ use measure::Figures;
 use sets::{SETS, Set};
 use table::{Group, Row, Table};
 
-/// What `integrations/wasmtime/run dump` writes as CLIF.
+/// The first five of the programs that `integrations/wasmtime/run dump` writes as CLIF.
 const PROGRAMS: [&str; 5] = ["bzip2", "lua", "lz4", "sqlite", "zstd"];
 
 /// A function, and the target to compile it for.
@@ -124,11 +124,11 @@ impl Args {
 
 fn main() -> Result<()> {
     let Args { mut words, spectre, chart, disabled, report } = Args::parse()?;
-    let options = disabled.iter().copied().fold(Options::new().strict(true), Options::disable);
     let parts = select(&mut words, PARTS.iter(), |part| part.name);
     let arches = select(&mut words, Arch::ALL.into_iter(), |arch| arch.name());
     let modes = select(&mut words, MODES.into_iter(), |mode| mode.name);
     let bench = Bench { modes, disabled, report };
+    let options = bench.options();
     let named = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
 
     let forced = spectre.map(|on| format!("enable_heap_access_spectre_mitigation={on}"));

@@ -46,6 +46,7 @@ END {
         }
     }
     if (unfinished["cranelift"]) fail(unfinished["cranelift"] " tests did not finish under stock")
+    if (!passed) fail("no test passed")
     if (!functions) fail("no test reached extfold")
     printf "extfold compiled %d functions for %d of the tests\n", functions, users
     printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped

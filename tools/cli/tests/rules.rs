@@ -51,3 +51,20 @@ fn every_rule_applies_in_some_filetest() {
     assert!(rules > 500, "only {rules} rules were found");
     assert!(idle.is_empty(), "of {rules} rules, these apply in no filetest:\n{idle}");
 }
+
+/// A misspelt name, or that of a rule that has gone, would always pass.
+#[test]
+fn every_no_fold_names_a_fold() {
+    let search = |pattern: &str, folders: &[&str]| {
+        let mut grep = Command::new("grep");
+        let output =
+            grep.current_dir(ROOT).args(["-rhoE", pattern]).args(folders).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let (folds, denied) =
+        (search(r"fold_\w+", &["isle", "src"]), search(r"no-fold: \w+", &["filetests"]));
+    let folds: HashSet<_> = folds.lines().collect();
+    let names = Vec::from_iter(denied.lines().map(|line| &line["no-fold: ".len()..]));
+    assert!(names.len() > 100, "only {} were found", names.len());
+    assert_eq!(Vec::from_iter(names.into_iter().filter(|name| !folds.contains(name))), [""; 0]);
+}

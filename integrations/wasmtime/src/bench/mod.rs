@@ -7,7 +7,7 @@ mod program;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::compile::{Choices, Target};
 use crate::hook::Backend;
@@ -118,12 +118,13 @@ fn compare_with(
 
 pub fn run(args: &Args) -> Result<()> {
     // `run` has built those that the filters name.
-    let known = std::env::var("EXTFOLD_WASMTIME_NAMES").unwrap_or_default();
+    let from_script = |name| std::env::var(name).context("start this through `run`, on x86-64");
+    let known = from_script("EXTFOLD_WASMTIME_NAMES")?;
     let known = Vec::from_iter(known.split_whitespace().chain(PARTS));
     for filter in args.filters.iter().map(String::as_str) {
         ensure!(known.contains(&filter), "`{filter}` is none of: {}", known.join(", "));
     }
-    let programs = std::env::var("EXTFOLD_WASMTIME_CHOSEN").unwrap_or_default();
+    let programs = from_script("EXTFOLD_WASMTIME_CHOSEN")?;
     let programs = Vec::from_iter(programs.split_whitespace());
     let mut parts = PARTS.to_vec();
     parts.retain(|part| args.filters.iter().any(|filter| filter == part));

@@ -90,9 +90,9 @@ impl Program {
     }
 
     fn report_fallbacks(&self, target: Target, tally: &Tally) {
-        let (name, functions) = (&self.name, tally.functions);
+        let (name, functions) = (&self.name, tally.functions + tally.trampolines);
         let count: usize = tally.fallbacks.values().sum();
-        println!("{name:<9} {target}: {count} of {functions} Wasm functions fell back");
+        println!("{name:<9} {target}: {count} of {functions} functions fell back");
         for (reason, count) in &tally.fallbacks {
             println!("{count:>14} for {reason}");
         }

@@ -107,6 +107,7 @@ pub fn compare(Comparison { mode, sabotage, prepare, files }: &Comparison) -> Re
         if let Some((ours, theirs)) = ours.seen.iter().zip(&theirs.seen).find(|(a, b)| a != b) {
             bail!("the backends differ\nextfold:   {ours}\ncranelift: {theirs}");
         }
+        ensure!(ours.pass.overflowed <= theirs.pass.overflowed, "only extfold's stack overflows");
         ours.pass.functions = tally.functions as u64;
         ours.pass.overflowed |= theirs.pass.overflowed;
         let counts = ours.pass.counts().map(|(count, _)| count.to_string());

@@ -4,13 +4,15 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Counts, Subject};
 use crate::workers::output_of;
 
 /// Some programs never end. Nearly all others take a few milliseconds.
 const NATIVE_SECONDS: &str = "0.3";
+/// What `timeout` then exits with.
+const TIMED_OUT: i32 = 124;
 
 /// The program at `-O0` and at `-O2`, unless it does not end.
 pub fn generate(seed: u64, folder: &Path, counts: &Counts) -> Result<Vec<Subject>> {
@@ -29,10 +31,15 @@ pub fn generate(seed: u64, folder: &Path, counts: &Counts) -> Result<Vec<Subject
 
     output_of(clang().args(["-o", "native"]))?;
     let native = in_folder("timeout").args([NATIVE_SECONDS, "./native"]).output()?;
-    if !native.status.success() {
+    if native.status.code() == Some(TIMED_OUT) {
         counts.add("programs were left out, as the native build did not end in time", 1);
         return Ok(Vec::new());
     }
+    ensure!(
+        native.status.success(),
+        "the native build of seed {seed} ended with {}",
+        native.status
+    );
     counts.add("programs were run", 1);
     let expected = String::from_utf8(native.stdout)?.trim().to_owned();
     let build = |level| {

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Mutex;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use wasm_shrink::WasmShrink;
 
@@ -82,6 +82,7 @@ impl Counts {
     }
 }
 
+const COMPARED: &str = "modules were compared";
 const FAILED: &str = "modules failed";
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -118,6 +119,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     for (what, count) in &counts {
         println!("{count:>9} {what}");
     }
+    ensure!(counts[FAILED] > 0 || counts.contains_key(COMPARED), "no module was compared");
     Ok(if counts[FAILED] == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -132,7 +134,7 @@ impl Campaign<'_> {
         while !batch.is_empty() {
             let (passes, failure) = self.compare(batch.iter().map(|subject| &*subject.file))?;
             for (subject, pass) in batch.iter().zip(&passes) {
-                self.counts.add("modules were compared", 1);
+                self.counts.add(COMPARED, 1);
                 for (count, what) in pass.counts() {
                     self.counts.add(what, count);
                 }

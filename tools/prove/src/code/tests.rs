@@ -37,7 +37,8 @@ fn arithmetic(a: u64, b: u64) -> u64 {
 fn control(a: u64, b: u64) -> u64 {
     let (x, y) = (a as i64, b as i64);
     let corners = |k: i64| Some([x.checked_mul(k)?, y.checked_sub(k)?, 5].iter().max()? ^ 1);
-    let sum = [x, y, 3].into_iter().filter_map(corners).fold(0i64, i64::wrapping_add);
+    let factors = if a & 2 == 0 { [x, y, 3] } else { [y, 2, 9] };
+    let sum = factors.into_iter().filter_map(corners).fold(0i64, i64::wrapping_add);
     let is_odd = (a <= b || x >= y && a != 1).then_some(sum).is_none_or(|it| it & 1 == 1);
     let pair = Pair { unsigned: a, signed: sum.min(y) }.step(b);
     pair.unsigned ^ pair.signed as u64 ^ u64::from(is_odd)

@@ -118,11 +118,20 @@ impl<'s> Value<'s> {
                 };
                 Self::Option(terms.ite(condition, is_ours, is_theirs), inner)
             }
-            (Self::Variant(a), Self::Variant(b)) if a != b => {
-                bail!("a variant depends on a number")
+            (Self::Items(ours), Self::Items(theirs)) if ours.len() == theirs.len() => {
+                let item = |((is_ours, a), (is_theirs, b)): ((_, Self), _)| {
+                    Ok((terms.ite(condition, is_ours, is_theirs), a.or_else(b, condition, terms)?))
+                };
+                Self::Items(ours.into_iter().zip(theirs).map(item).collect::<Result<_>>()?)
             }
-            // The rest are never assigned to, and so the same on both paths.
-            (same, _) => same,
+            (Self::Variant(a), Self::Variant(b)) if a == b => Self::Variant(a),
+            (Self::Function(a), Self::Function(b)) if a == b => Self::Function(a),
+            (Self::Closure(a, names), Self::Closure(b, others))
+                if Rc::ptr_eq(&names, &others) && std::ptr::eq(a, b) =>
+            {
+                Self::Closure(a, names)
+            }
+            _ => bail!("a variant, a function or a length depends on a number"),
         })
     }
 
