@@ -187,6 +187,9 @@ pub(crate) fn run<T: Select + Encode>(
 ) -> Result<Output, Failure> {
     let settings = ed.settings;
     let is_quick = settings.opt_level == OptLevel::None;
+    if !is_quick {
+        opt::hoist_anchored(&mut ed);
+    }
     ed.log.lap("import");
     verify(&ed, "import")?;
     for &pass in ON_IR {

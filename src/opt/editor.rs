@@ -7,6 +7,8 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 use super::numbering::Key;
 use super::{Abilities, Costs, Numbering, combine, explain};
 use crate::analysis::Flow;
@@ -38,6 +40,8 @@ pub(crate) struct Editor<'a> {
     pub(super) subject: Option<Value>,
     /// Whether any instruction has been given a hint.
     pub(super) has_hints: bool,
+    /// Until they are hoisted, the loads that may move up to the end of a block and no further.
+    pub anchors: FxHashMap<Inst, Block>,
     /// Whether divisions by constants are left whole, for a pass that has facts and use counts.
     pub(super) delays_division: bool,
     facts: Facts,
@@ -82,6 +86,7 @@ impl<'a> Editor<'a> {
             demand: None,
             subject: None,
             has_hints: false,
+            anchors: FxHashMap::default(),
             delays_division: settings.opt_level != OptLevel::None,
             facts: Facts::default(),
             numbering,

@@ -44,7 +44,7 @@ pub(crate) use paths::{peel, thread, unroll, unswitch};
 pub(crate) use place::place;
 pub(crate) use products::join_products;
 pub(crate) use schedule::schedule;
-pub(crate) use simplify::{expire_hints, simplify};
+pub(crate) use simplify::{expire_hints, hoist_anchored, simplify};
 pub(crate) use slots::dissolve_slots;
 pub(crate) use tidy::tidy;
 pub(crate) use vectorize::vectorize;

@@ -4,6 +4,7 @@
 //! and numbered on its way in. What cannot be reached is not read, and a block whose one way in is
 //! a jump continues the block that jumps.
 
+mod anchors;
 mod blocks;
 mod declarations;
 mod inst;
@@ -48,8 +49,9 @@ pub(super) fn import<'a>(
     let outline = Outline::new(source, func);
     let ed = Editor::new(func, settings, abi.costs, numbering, source.dfg.num_insts());
     let values = vec![None; source.dfg.num_values()];
+    let passed = FxHashMap::default();
     let mut importer =
-        Importer { source, hints, declarations, outline, ed, values, has_special: false };
+        Importer { source, hints, declarations, outline, ed, values, passed, has_special: false };
 
     importer.list_extends();
     let flow = importer.ed.flow.clone();
@@ -69,6 +71,8 @@ struct Importer<'s, 'a> {
     ed: Editor<'a>,
     /// What stands for each value of the input.
     values: Vec<Option<Value>>,
+    /// The argument of each parameter of a block that continues the one that jumps to it.
+    passed: FxHashMap<clif::Value, clif::Value>,
     /// Whether any value so far has a type that some opcode lacks.
     has_special: bool,
 }
@@ -140,10 +144,9 @@ impl Importer<'_, '_> {
                 let target = call.block(&source.dfg.value_lists);
                 let mut params = source.dfg.block_params(target).iter();
                 arguments(source, &call, |arg| {
-                    self.define(
-                        *params.next().expect("it has a parameter for each"),
-                        self.value(arg),
-                    );
+                    let param = *params.next().expect("it has a parameter for each");
+                    self.define(param, self.value(arg));
+                    self.passed.insert(param, arg);
                 });
                 next = source.layout.first_inst(target);
                 continue;
@@ -233,6 +236,11 @@ impl Importer<'_, '_> {
             }
             Node::Unary { op: Uextend | Sextend, .. } if self.ed.log.explains() => {
                 self.follow_extend(at, result, ty, node)
+            }
+            Node::Load { access, .. } | Node::LoadLanes { access, .. }
+                if access.flags.is_pure() =>
+            {
+                self.movable_load(self.source.dfg.value_def(result).unwrap_inst(), at, ty, node)
             }
             _ => self.ed.make(at, ty, node),
         }

@@ -1,11 +1,35 @@
 //! Moves invariants out of loops as the walk meets them, so that their users can follow.
 
-use crate::ir::{Inst, Marks, Node, Opcode};
+use crate::ir::{Block, Inst, Marks, Node, Opcode};
 use crate::opt::Editor;
 
-/// Moves a pure instruction out of the loops that do not change it, and says whether it did. A cheap
-/// one moves only with a user: by itself it might not earn its register.
-pub(super) fn hoist(ed: &mut Editor, inst: Inst) -> bool {
+pub(super) fn may_hoist_from(ed: &Editor, block: Block) -> bool {
+    ed.settings.hoists && ed.flow.order.depth(block) > 0 && !ed.is_cold(block)
+}
+
+/// Moves the loads that have anchors, which mean something only while the edges are the input's.
+pub(crate) fn hoist_anchored(ed: &mut Editor) {
+    let anchors = std::mem::take(&mut ed.anchors);
+    if anchors.is_empty() {
+        return;
+    }
+    for &block in ed.flow.clone().blocks() {
+        if !may_hoist_from(ed, block) {
+            continue;
+        }
+        // What their addresses are made of must go first.
+        ed.for_insts(block, |ed, inst| {
+            let anchor = anchors.get(&inst).copied();
+            if (anchor.is_some() || ed.is_pure(inst)) && hoist(ed, inst, anchor) {
+                ed.revisit(inst);
+            }
+        });
+    }
+}
+
+/// Moves an instruction out of the loops that do not change it or hold its anchor, and says whether it
+/// did. A cheap one moves only with a user: by itself it might not earn its register.
+pub(super) fn hoist(ed: &mut Editor, inst: Inst, anchor: Option<Block>) -> bool {
     let is_free = |ed: &Editor, inst| !ed.marks(inst).has_any(Marks::HINTS);
     if ed.is_cheap(inst) || !is_free(ed, inst) || is_beside_loops(ed, inst) {
         return false;
@@ -26,6 +50,7 @@ pub(super) fn hoist(ed: &mut Editor, inst: Inst) -> bool {
     for input in inputs.iter_mut().filter(|input| goes_along(ed, **input)) {
         *input = ed.args(*input)[0];
     }
+    inputs.extend(anchor.map(|block| ed.terminator(block)));
     let at = match ed.node(inst) {
         // Nothing would stop it, and it would hold a register throughout the function.
         Node::Vconst { .. } | Node::Symbol { .. } => ed.terminator(before),

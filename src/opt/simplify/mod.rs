@@ -12,7 +12,8 @@ mod steady;
 use super::Editor;
 use crate::ir::types::I8;
 use crate::ir::{Block, Inst, Marks, Node, Opcode, Set};
-use hoist::hoist;
+pub(crate) use hoist::hoist_anchored;
+use hoist::{hoist, may_hoist_from};
 use memory::Accesses;
 pub(super) use params::forward_at_join;
 
@@ -68,7 +69,7 @@ impl Walk {
         }
         forward_at_join(ed, block);
         self.accesses.enter(ed, block);
-        let may_hoist = ed.settings.hoists && ed.flow.order.depth(block) > 0 && !ed.is_cold(block);
+        let may_hoist = may_hoist_from(ed, block);
         ed.for_insts(block, |ed, inst| self.inst(ed, inst, may_hoist));
         self.accesses.leave(block);
     }
@@ -87,7 +88,7 @@ impl Walk {
         let is_stale = ed.resolve_operands(inst);
         if ed.is_pure(inst) {
             // A load is worth another look, as a twin may have been hoisted in the meantime.
-            if may_hoist && hoist(ed, inst) || is_stale || ed.opcode(inst) == Opcode::Load {
+            if may_hoist && hoist(ed, inst, None) || is_stale || ed.opcode(inst) == Opcode::Load {
                 ed.revisit(inst);
             }
             return;
