@@ -26,7 +26,7 @@ pub(super) enum Claim {
     CompareZero(IntCC),
     /// `x + y` does not carry.
     NoCarry(Value),
-    /// A value that was compared is `x` plus a positive constant, and so above it unless it wraps.
+    /// A value that was compared was a [`step_from`] `x`. While it is, it is above `x` unless it wraps.
     Below(Value),
 }
 
@@ -50,6 +50,12 @@ impl Guard {
             }
         }
     }
+}
+
+/// If the value is another plus a positive constant, that other.
+pub(super) fn step_from(func: &Function, sum: Value) -> Option<Value> {
+    let Node::Binary { op: Opcode::Iadd, x, y } = func.node(sum) else { return None };
+    matches!(func.node(y), Node::Int { value: 1.. }).then(|| func.resolve(x))
 }
 
 pub(super) struct Guards {
@@ -97,9 +103,7 @@ impl Guards {
                 self.add(func, x, Claim::Compare(cc, y), scope);
                 self.add(func, y, Claim::Compare(cc.swap_args(), x), scope);
                 for sum in [x, y] {
-                    if let Node::Binary { op: Opcode::Iadd, x, y } = func.node(sum)
-                        && matches!(func.node(y), Node::Int { value: 1.. })
-                    {
+                    if let Some(x) = step_from(func, sum) {
                         self.add(func, x, Claim::Below(sum), scope);
                     }
                 }

@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::guards::{Claim, Guard, Guards};
+use super::guards::{Claim, Guard, Guards, step_from};
 use super::{Fact, Trust, transfer};
 use crate::analysis::Flow;
 use crate::ir::{
@@ -230,8 +230,9 @@ impl<'a> Query<'a> {
                         bounds.push((self.func.resolve(y), gap));
                     }
                 }
+                // A rewrite keeps the value of the sum, but may make it from other operands.
                 Claim::Below(sum) => {
-                    if self.no_wrap(ext, sum).is_some() {
+                    if step_from(self.func, sum) == Some(x) && self.no_wrap(ext, sum).is_some() {
                         bounds.push((self.func.resolve(sum), 1));
                     }
                 }
