@@ -142,8 +142,9 @@ impl Body {
         } else if self.streams.len() == MAX_ACCESSES {
             return Err(decline("it has too many accesses; split it"));
         }
+        self.rely_on(ed, access.addr);
         if step == 0 {
-            // That it cannot fault may rest on the tests before it.
+            // That it cannot fault may rest on the tests before it, and its address on the limits.
             if !self.stage().limits.is_empty() {
                 self.stages.push(Stage::default());
             }
@@ -152,7 +153,6 @@ impl Body {
         } else {
             self.direction = step.signum();
         }
-        self.rely_on(ed, access.addr);
         let ways = SmallVec::new();
         self.streams.push(Stream { inst, access, is_store, is_fixed: step == 0, ways });
         Ok(())

@@ -229,7 +229,7 @@ impl<'a, 'b, 'c> Lanes<'a, 'b, 'c> {
             }
             Expr::Convert(op, x) => {
                 let x = match graph[x].ty.bits() {
-                    narrow if narrow < bits && !matches!(graph[x].expr, Expr::Bit(_)) => {
+                    narrow if narrow < bits => {
                         let ints = self.get(x, narrow, part / 2);
                         self.widen(Sign, ints, part % 2)
                     }

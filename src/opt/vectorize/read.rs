@@ -170,7 +170,13 @@ impl<'a, 'b> Reader<'a, 'b> {
                     false => return None,
                 };
                 let x = graph.resize(ext, I32, x);
-                graph.add(ty, Expr::Convert(op, x))
+                let Expr::Bit(mask) = graph[x].expr else {
+                    return Some(graph.add(ty, Expr::Convert(op, x)));
+                };
+                // An answer may lie in lanes too wide to convert from.
+                let one = if ty == F32 { 1f32.to_bits().into() } else { 1f64.to_bits() as i64 };
+                let [one, zero] = [one, 0].map(|bits| graph.constant(ty, bits));
+                graph.select(mask, one, zero)
             }
             _ => return None,
         })
