@@ -136,6 +136,8 @@ impl Frame {
         let has_record = size + growth > 0
             || calls
             || inspects
+            // Even an empty slot has an address, which must be aligned.
+            || func.has_slots()
             || guards.are_needed()
             || target.always_has_record()
             || settings.preserves_frame_pointers;
