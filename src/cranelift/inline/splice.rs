@@ -278,7 +278,11 @@ impl InstructionMapper for Copier<'_> {
     }
 
     fn map_constant(&mut self, constant: Constant) -> Constant {
-        self.func.dfg.constants.insert(self.callee.dfg.constants.get(constant).clone())
+        // `insert` numbers by the pool's length, which is a number in use if the pool has a gap.
+        let pool = &mut self.func.dfg.constants;
+        let new = Constant::from_u32(pool.iter().last().map_or(0, |(last, _)| last.as_u32() + 1));
+        pool.set(new, self.callee.dfg.constants.get(constant).clone());
+        new
     }
 
     fn map_immediate(&mut self, immediate: Immediate) -> Immediate {
