@@ -44,7 +44,7 @@ mod wide;
 
 use cranelift_assembler_x64 as asm;
 
-use cranelift_assembler_x64::gpr::enc::{RBP, RSP};
+use cranelift_assembler_x64::gpr::enc::{R13, RBP, RSP};
 use cranelift_assembler_x64::{Amode, DeferredTarget, GprMem, XmmMem};
 
 use super::X64;
@@ -212,6 +212,9 @@ fn offset_from(base: u8, disp: i32) -> Amode<u8> {
 }
 
 fn indexed(base: u8, index: u8, shift: u8, disp: i32) -> Amode<u8> {
+    // `r13` as a base always has a displacement, which takes a byte, and a cycle on AMD's processors.
+    let (base, index) =
+        if (base, shift, disp) == (R13, 0, 0) { (index, base) } else { (base, index) };
     let (index, scale) = (asm::NonRspGpr::new(index), asm::Scale::new(shift));
     Amode::ImmRegRegShift { base, index, scale, simm32: disp.into(), trap: None }
 }

@@ -4,7 +4,9 @@ use regalloc2::{PReg, RegClass};
 
 use super::vector::Shape;
 use super::{Encoder, Simd};
+use crate::analysis::address::Index;
 use crate::emit::Assembly;
+use crate::ir::Extension;
 use crate::mir::{Base, Memory, Op, Reg, Size};
 use crate::target::llvm_mc;
 use crate::target::x64::inst::Operand;
@@ -140,6 +142,21 @@ fn moves_of_256_bits_and_sums_of_distances() {
             |it: &mut Encoder| it.simd(Simd::Psadbw, xmm(dst), xmm(a), Operand::Reg(xmm(b)), 0);
         listing.add(format!("vpsadbw xmm{dst}, xmm{a}, xmm{b}"), sum);
         listing.add(format!("psadbw xmm{dst}, xmm{b}"), sum);
+    }
+    listing.check();
+}
+
+#[test]
+fn r13_is_the_index_where_that_spares_a_displacement() {
+    let mut listing = Listing::default();
+    let [dst, source, base] = [0, 6, 13].map(|it| Reg::physical(PReg::new(it, RegClass::Int)));
+    for (shift, disp, address) in
+        [(0, 0, "rsi + r13"), (0, 8, "r13 + rsi + 8"), (2, 0, "r13 + 4 * rsi")]
+    {
+        let index = Some(Index { source, ext: Extension::None, shift });
+        let mem = Memory { index, ..Memory::at(Base::Reg(base), disp, Size::S64) };
+        let load = Op::Load { dst, mem, signed: false };
+        listing.add(format!("mov rax, qword ptr [{address}]"), |it| it.op(&load));
     }
     listing.check();
 }
