@@ -294,6 +294,12 @@ impl<T: Select> Lowering<'_, T> {
             Opcode::Iconst | Opcode::F16const | Opcode::F32const | Opcode::F64const => true,
             Opcode::Vconst | Opcode::StackAddr => true,
             Opcode::Nop => false,
+            // These are not done again, but may show that an index needs no clamp.
+            Opcode::Load | Opcode::Band | Opcode::Uextend
+                if self.func.opcode(self.root) == Opcode::BrTable =>
+            {
+                true
+            }
             // x86-64 has these only together with the narrowing that follows them.
             Opcode::FcvtToSintSat | Opcode::FcvtToUintSat | Opcode::X86Cvtt2dq
                 if self.func.ty(value) == I64X2 =>
