@@ -1,11 +1,11 @@
 //! Finds how far up a `can_move` load may go.
 //!
-//! The flag lets it go wherever its address is known. A parameter, a plain load or a call in that
+//! The flag lets it go wherever its address is known. A parameter or an impure instruction in that
 //! address thus keeps it below the checks that come before them. A fold or a pass may later put an
 //! earlier value in their place, for which nothing was promised. So this is read from the input, and
 //! only a load whose address is known on entry keeps the flag.
 
-use cranelift_codegen::ir as clif;
+use cranelift_codegen::ir::{self as clif, ValueDef};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Importer, cranelift_codegen};
@@ -37,37 +37,34 @@ impl Importer<'_, '_> {
     /// The last block that the address depends on, unless it follows from constants and the
     /// function's parameters.
     fn anchor(&self, load: clif::Inst, here: Block) -> Option<Block> {
-        let (dfg, ed) = (&self.source.dfg, &self.ed);
+        let (dfg, layout) = (&self.source.dfg, &self.source.layout);
         let mut pending: SmallVec<[_; 8]> = smallvec![dfg.inst_args(load)[0]];
         let mut anchor = None;
         for _ in 0..MAX_VALUES {
-            let Some(value) = pending.pop().map(|it| dfg.resolve_aliases(it)) else {
-                return anchor;
-            };
-            match dfg.value_def(value).inst() {
-                Some(inst) if self.follows_from_operands(inst) => {
+            let Some(value) = pending.pop() else { return anchor };
+            let block = match dfg.value_def(value) {
+                ValueDef::Param(block, _) if layout.entry_block() == Some(block) => continue,
+                ValueDef::Param(block, _) => block,
+                ValueDef::Result(inst, _) if self.follows_from_operands(inst) => {
                     pending.extend_from_slice(dfg.inst_args(inst));
+                    continue;
                 }
-                None if let Some(&passed) = self.passed.get(&value) => pending.push(passed),
-                def => {
-                    let home = ed.block_of(self.value(value));
-                    let is_given = def.is_none() && home == ed.entry_block();
-                    if !is_given && anchor.is_none_or(|it| ed.flow.dominates(it, home)) {
-                        anchor = Some(home);
-                    }
-                }
+                def => layout.inst_block(def.unwrap_inst()).expect("it comes before its use"),
+            };
+            let home = self.outline.home(block);
+            if anchor.is_none_or(|it| self.ed.flow.dominates(it, home)) {
+                anchor = Some(home);
             }
         }
         Some(here)
     }
 
     fn follows_from_operands(&self, inst: clif::Inst) -> bool {
-        let (dfg, data) = (&self.source.dfg, &self.source.dfg.insts[inst]);
-        match data.memflags().map(|flags| dfg.mem_flags[flags]) {
-            Some(flags) if data.opcode().can_load() => {
-                flags.notrap() && flags.readonly() && flags.can_move()
-            }
-            _ => !data.opcode().can_load() && !data.opcode().is_call(),
-        }
+        let data = &self.source.dfg.insts[inst];
+        let op = data.opcode();
+        let flags = || data.memflags().map(|flags| self.source.dfg.mem_flags[flags]);
+        !(op.is_call() || op.can_trap() || op.can_store() || op.other_side_effects())
+            && (!op.can_load()
+                || flags().is_some_and(|it| it.notrap() && it.readonly() && it.can_move()))
     }
 }

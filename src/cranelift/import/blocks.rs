@@ -113,7 +113,7 @@ impl Outline {
             let mut inst = match head {
                 Head::Block(head) => terminator(source, head),
                 Head::Landing(_, call) if this.continues(source, call) => {
-                    terminator(source, call.block(pool))
+                    this.absorb(source, from, call)
                 }
                 Head::Landing(inst, call) => {
                     func.set_terminator(from, Node::Jump, Origin::new(inst.index()));
@@ -122,7 +122,7 @@ impl Outline {
                 }
             };
             while let Some(call) = this.continuation(source, inst) {
-                inst = terminator(source, call.block(pool));
+                inst = this.absorb(source, from, call);
             }
             this.edges(source, func, from, inst);
         }
@@ -134,6 +134,18 @@ impl Outline {
             self.heads.push(Head::Block(head));
             func.add_block(source.layout.is_cold(head))
         })
+    }
+
+    /// Makes the target a part of `block`, and returns its terminator.
+    fn absorb(
+        &mut self,
+        source: &clif::Function,
+        block: Block,
+        call: clif::BlockCall,
+    ) -> clif::Inst {
+        let target = call.block(&source.dfg.value_lists);
+        self.of_input[target.index()].block = Some(block);
+        terminator(source, target)
     }
 
     fn edge(
@@ -197,6 +209,11 @@ impl Outline {
 
     pub fn head(&self, block: Block) -> Head {
         self.heads[block.index()]
+    }
+
+    /// The block that one of the input starts or continues.
+    pub fn home(&self, block: clif::Block) -> Block {
+        self.of_input[block.index()].block.expect("it can be reached")
     }
 
     pub fn call(&self, edge: Edge) -> clif::BlockCall {

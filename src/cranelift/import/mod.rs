@@ -49,9 +49,8 @@ pub(super) fn import<'a>(
     let outline = Outline::new(source, func);
     let ed = Editor::new(func, settings, abi.costs, numbering, source.dfg.num_insts());
     let values = vec![None; source.dfg.num_values()];
-    let passed = FxHashMap::default();
     let mut importer =
-        Importer { source, hints, declarations, outline, ed, values, passed, has_special: false };
+        Importer { source, hints, declarations, outline, ed, values, has_special: false };
 
     importer.list_extends();
     let flow = importer.ed.flow.clone();
@@ -71,8 +70,6 @@ struct Importer<'s, 'a> {
     ed: Editor<'a>,
     /// What stands for each value of the input.
     values: Vec<Option<Value>>,
-    /// The argument of each parameter of a block that continues the one that jumps to it.
-    passed: FxHashMap<clif::Value, clif::Value>,
     /// Whether any value so far has a type that some opcode lacks.
     has_special: bool,
 }
@@ -146,7 +143,6 @@ impl Importer<'_, '_> {
                 arguments(source, &call, |arg| {
                     let param = *params.next().expect("it has a parameter for each");
                     self.define(param, self.value(arg));
-                    self.passed.insert(param, arg);
                 });
                 next = source.layout.first_inst(target);
                 continue;
