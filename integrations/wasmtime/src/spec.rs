@@ -1,8 +1,7 @@
 //! Runs the WebAssembly spec tests, and the comparison of traps, under each [`Mode`].
 //!
 //! A test is one file in one mode. It has a process of its own, so that a crash or a hang fails
-//! only that test. A file that fails under stock Cranelift as well is skipped, and shown. Any
-//! fallback fails the run.
+//! only that test. Any fallback fails the run.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -39,6 +38,10 @@ const PROPOSALS: [Proposal; 13] = [
 
 /// The name of our own test.
 const TRAPS: &str = "extfold/traps";
+
+/// Wasmtime's validator disagrees with this file. It is skipped, and shown, for as long as it fails
+/// alike under stock Cranelift.
+const DISPUTED: &str = "reference-types/unreached-invalid.wast";
 
 /// A test that takes longer is taken to hang.
 const MAX_SECONDS: u32 = 600;
@@ -109,10 +112,7 @@ fn judge(name: &str, mode: Mode, totals: &Mutex<Totals>) -> Result<()> {
                 _ => totals.fallbacks.entry(reason.into()).or_default(),
             } += count.parse::<usize>()?;
         }
-    } else if name != TRAPS
-        && start(Backend::Cranelift)?.stderr == ours.stderr
-        && !errors.is_empty()
-    {
+    } else if name == DISPUTED && start(Backend::Cranelift)?.stderr == ours.stderr {
         let words: Vec<_> = errors.split_whitespace().take(30).collect();
         println!("skipped {name} ({mode}), which fails alike under stock: {}", words.join(" "));
         totals.lock().unwrap().skipped += 1;
