@@ -20,7 +20,7 @@ const LONGER_LIFE: i64 = 1;
 
 /// A factor as `multiplier << shift`.
 #[derive(Clone, Copy)]
-pub(super) struct Scaling {
+pub(crate) struct Scaling {
     pub multiplier: i64,
     pub shift: u8,
 }
@@ -36,6 +36,11 @@ impl Scaling {
             }
             _ => Self { multiplier: factor, shift: 0 },
         }
+    }
+
+    /// Whether it takes both a product and a shift.
+    pub fn is_split(self) -> bool {
+        self.multiplier > 1 && self.shift > 0
     }
 }
 

@@ -4,7 +4,7 @@ mod cost;
 mod form;
 mod promote;
 
-pub(super) use cost::{extends_for_free, stride_cost};
+pub(super) use cost::{Scaling, extends_for_free, stride_cost};
 pub(super) use form::{Form, Term, form_within};
 pub(super) use promote::build;
 pub(crate) use promote::promote;

@@ -154,11 +154,19 @@ pub(crate) fn expand_divisions(ed: &mut Editor) {
 }
 
 /// Chooses between the two extends where they agree. It comes after promotion, which may move a
-/// `sextend` on the word of a branch where it must leave a `uextend` alone.
+/// `sextend` on the word of a branch where it must leave a `uextend` alone. Then it takes apart the
+/// products by constants that are quicker so.
 pub(crate) fn settle(ed: &mut Editor) {
     let opcodes = [Opcode::Sextend, Opcode::Imul];
     for inst in ed.find(&opcodes[..if ed.can.extends_operands { 2 } else { 1 }]) {
         rewrite(ed, inst, rules::constructor_settle);
+    }
+    let is_product = |ed: &Editor, x| ed.opcode(x) == Opcode::Imul;
+    for sum in ed.find(if ed.count(&[Opcode::Imul]) > 0 { &[Opcode::Iadd] } else { &[] }) {
+        if matches!(ed.node(sum), Node::Binary { x, y, .. } if is_product(ed, x) || is_product(ed, y))
+        {
+            rewrite(ed, sum, rules::constructor_settle);
+        }
     }
 }
 

@@ -1,13 +1,18 @@
 //! The extern terms of `isle/combine/prelude.isle`, where each is described.
 
+use smallvec::SmallVec;
+
 use super::{Combiner, is_arithmetic};
 use crate::analysis::facts::Known;
 use crate::ir::types::{I32, I64};
 use crate::ir::{Access, Endianness, Extension, IntCC, Node, Opcode, Prelude, Type, Value};
+use crate::opt::address::Scaling;
 use crate::opt::loads::is_malleable;
 
 /// How deep a tree an extend is pushed through.
 const MAX_TREE_DEPTH: u8 = 4;
+/// How many values are searched for a recurrence, on either side of a loop's header.
+const MAX_CHAIN: usize = 32;
 
 impl Combiner<'_, '_> {
     pub fn make(&mut self, ty: Type, node: &Node) -> Value {
@@ -101,6 +106,37 @@ impl Combiner<'_, '_> {
             }
             _ => false,
         }
+    }
+
+    pub fn splits_product(&self, factor: i64) -> Option<()> {
+        (factor != 0).then(|| Scaling::of(factor, self.ed.can)).filter(|it| it.is_split()).map(drop)
+    }
+
+    pub fn recurs_through(&self, result: Value, operand: Value) -> Option<()> {
+        let ed = &*self.ed;
+        let header = ed.flow.order.header(ed.block_of(self.at))?;
+        let &latch = ed.flow.entries_and_back_edges(ed, header).1.first()?;
+        let mut params = self.chain(operand).into_iter().filter_map(|value| ed.as_param(value));
+        let closes = |position| self.chain(ed.argument(latch, position)).contains(&result);
+        params.any(|(block, position)| block == header && closes(position)).then_some(())
+    }
+
+    /// The value and some of those that it is computed from, by plain arithmetic in this loop.
+    fn chain(&self, value: Value) -> SmallVec<[Value; MAX_CHAIN]> {
+        let (ed, mut next) = (&*self.ed, 0);
+        let mut chain = SmallVec::from_slice(&[ed.resolve(value)]);
+        while let Some(&value) = chain.get(next) {
+            next += 1;
+            if let Node::Unary { x: x @ y, .. } | Node::Binary { x, y, .. } = ed.node(value) {
+                for operand in [x, y].map(|operand| ed.resolve(operand)) {
+                    let varies = ed.flow.order.same_loop(ed.block_of(operand), ed.block_of(value));
+                    if varies && chain.len() < MAX_CHAIN && !chain.contains(&operand) {
+                        chain.push(operand);
+                    }
+                }
+            }
+        }
+        chain
     }
 
     pub fn is_sextended(&mut self, x: Value) -> Option<()> {

@@ -102,6 +102,9 @@ pub const VALUES: &[&str] = &[
     "W (iadd|isub z (imul (ext.N x) (ext.N y|c)))",
     "A (iadd|isub z (imul x|b y|b))",
     "A (ineg (imul x y))",
+    "A (iadd (imul x 6|10|24|72|48|2^k+1|2^k-1) y|c|l)",
+    "A (isub (bxor x (sshr x A-1|k)) (sshr x A-1|k))",
+    "A (bxor (iadd b (sshr b k)) (sshr b k))",
     "A (imul x 2^K|2^k+1|2^k-1|1-2^k|-2^k|2^k+2^j|3|5|9|24)",
     "A (bxor (imul x y) (smulhi|umulhi x y))",
     "A (ushr|sshr (umulhi|smulhi x y|c) k)",
@@ -134,6 +137,7 @@ pub const VALUES: &[&str] = &[
     "A (select (icmp.A cc (iadd|isub|band x y) 0) (iadd|isub|band x y) z)",
     "A (bxor (select (icmp.A cc x y) x z) (icmp.A cc x y))",
     // Floats and bitcasts.
+    "F (bitcast.I (band (bitcast.F (fadd|fmul x y)) c|-2^k))",
     "R (fcvt_to_sint|fcvt_to_uint|fcvt_to_sint_sat|fcvt_to_uint_sat.F (fcvt_from_sint|fcvt_from_uint.A x|b))",
     "R (fcvt_to_sint_sat|fcvt_to_uint_sat.F (fcvt_from_sint|fcvt_from_uint.R (band x 2^24-1|2^25-1|2^53-1|2^54-1)))",
     "F (fcvt_from_sint|fcvt_from_uint.R (fcvt_to_sint|fcvt_to_uint_sat|fcvt_to_sint_sat.F x))",
