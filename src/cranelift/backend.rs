@@ -205,7 +205,7 @@ impl Backend {
         .and_then(|ed| pipeline::run(&target, ed, options, lists, allocator));
         let Output { emitted, frame, mut log, listing } =
             output.map_err(|failure| Error::of(failure, source))?;
-        let code = CompiledCode { vcode: listing, ..export(isa, source, &frame, emitted)? };
+        let code = export(isa, source, &frame, emitted, listing)?;
         log.lap("export");
         Ok(Compiled { code, report: Report::new(log, source), is_by_module: false })
     }

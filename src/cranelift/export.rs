@@ -25,6 +25,7 @@ pub(super) fn export(
     source: &clif::Function,
     frame: &Frame,
     emitted: Emitted,
+    vcode: Option<String>,
 ) -> Result<CompiledCode, CodegenError> {
     let Emitted { bytes, records, sites, alignment, labelled, block_starts, block_edges } = emitted;
     let mut buffer = MachBuffer::<x64::Inst>::new();
@@ -95,7 +96,7 @@ pub(super) fn export(
         });
         (clif::ValueLabel::new(label.index()), ranges.collect())
     });
-    let (vcode, value_labels_ranges) = (None, ranges.collect());
+    let value_labels_ranges = ranges.collect();
     let (bb_starts, bb_edges) = (block_starts, block_edges);
     let buffer = since!(137, buffer, buffer.apply_base_srcloc(base));
     let buffer =

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::function::{BlockData, EdgeData};
-use super::{Block, Edge, Entity, Function, Inst, Node, Origin, Type, Value};
+use super::{Block, Edge, Entity, Function, Inst, Node, Origin, Pooled, Type, Value};
 
 impl Function {
     /// An empty block, which must be given a terminator. The first is the entry.
@@ -18,12 +18,12 @@ impl Function {
     /// The edges that leave the block.
     #[inline]
     pub fn edges(&self, block: Block) -> &[Edge] {
-        &self.blocks[block.index()].edges
+        &self.adjacent[self.blocks[block.index()].edges]
     }
 
     #[inline]
     pub fn incoming(&self, block: Block) -> &[Edge] {
-        &self.blocks[block.index()].incoming
+        &self.adjacent[self.blocks[block.index()].incoming]
     }
 
     #[inline]
@@ -42,15 +42,21 @@ impl Function {
         self.terminator(self.source(edge))
     }
 
+    /// The arguments, resolved or not.
+    #[inline]
+    pub(super) fn passed_by(&self, edge: Edge) -> &[Value] {
+        &self.passed[self.edges[edge.index()].args]
+    }
+
     /// What the edge passes to a parameter, resolved.
     #[inline]
     pub fn argument(&self, edge: Edge, position: usize) -> Value {
-        self.resolve(self.edges[edge.index()].args[position])
+        self.resolve(self.passed_by(edge)[position])
     }
 
     #[inline]
     pub fn arguments(&self, edge: Edge) -> impl ExactSizeIterator<Item = Value> + Clone + use<'_> {
-        self.edges[edge.index()].args.iter().map(|&arg| self.resolve(arg))
+        self.passed_by(edge).iter().map(|&arg| self.resolve(arg))
     }
 
     /// For each entry of a `br_table`, and last for its default, the position of its edge.
@@ -65,18 +71,16 @@ impl Function {
     /// The next edge of the block's terminator. It must be given an argument for each parameter.
     pub fn add_edge(&mut self, from: Block, to: Block) -> Edge {
         let edge = Edge::new(self.edges.len());
-        let incoming = &mut self.blocks[to.index()].incoming;
-        let arrival = incoming.len() as u32;
-        incoming.push(edge);
-        self.edges.push(EdgeData { from, to, arrival, args: SmallVec::new() });
-        self.blocks[from.index()].edges.push(edge);
+        self.edges.push(EdgeData { from, to, arrival: 0, args: Pooled::default() });
+        self.attach(edge, to);
+        self.adjacent.push(&mut self.blocks[from.index()].edges, edge);
         edge
     }
 
     /// The next edge of `from`, to where `model` leads and with its arguments.
     pub fn copy_edge(&mut self, from: Block, model: Edge) -> Edge {
         let edge = self.add_edge(from, self.target(model));
-        for position in 0..self.edges[model.index()].args.len() {
+        for position in 0..self.passed_by(model).len() {
             self.append_argument(edge, self.argument(model, position));
         }
         edge
@@ -84,33 +88,40 @@ impl Function {
 
     /// Takes its edges from the block. Each must then be [dropped](Self::drop_edge).
     pub fn take_edges(&mut self, block: Block) -> SmallVec<[Edge; 4]> {
-        std::mem::take(&mut self.blocks[block.index()].edges)
+        let edges = self.edges(block).into();
+        self.blocks[block.index()].edges.truncate(0);
+        edges
     }
 
     /// Removes an edge that was taken from its block, and what only its arguments needed.
     pub fn drop_edge(&mut self, edge: Edge) {
         self.detach(edge);
-        for arg in std::mem::take(&mut self.edges[edge.index()].args) {
-            self.let_go(arg);
+        let args = std::mem::take(&mut self.edges[edge.index()].args);
+        for position in 0..self.passed[args].len() {
+            self.let_go(self.passed[args][position]);
         }
+    }
+
+    fn attach(&mut self, edge: Edge, to: Block) {
+        let arrival = self.incoming(to).len() as u32;
+        self.edges[edge.index()] = EdgeData { to, arrival, ..self.edges[edge.index()] };
+        self.adjacent.push(&mut self.blocks[to.index()].incoming, edge);
     }
 
     fn detach(&mut self, edge: Edge) {
         let EdgeData { to, arrival, .. } = self.edges[edge.index()];
-        let incoming = &mut self.blocks[to.index()].incoming;
-        incoming.swap_remove(arrival as usize);
-        if let Some(moved) = incoming.get(arrival as usize) {
-            self.edges[moved.index()].arrival = arrival;
-        }
+        let list = &mut self.blocks[to.index()].incoming;
+        let incoming = &mut self.adjacent[*list];
+        let last = incoming.len() - 1;
+        incoming[arrival as usize] = incoming[last];
+        self.edges[incoming[last].index()].arrival = arrival;
+        list.truncate(last);
     }
 
     /// Leads the edge to another block, whose parameters its arguments fit.
     pub fn redirect(&mut self, edge: Edge, to: Block) {
         self.detach(edge);
-        let (incoming, data) =
-            (&mut self.blocks[to.index()].incoming, &mut self.edges[edge.index()]);
-        (data.to, data.arrival) = (to, incoming.len() as u32);
-        incoming.push(edge);
+        self.attach(edge, to);
     }
 
     /// Puts a new block on the edge, which then passes the arguments.
@@ -129,14 +140,14 @@ impl Function {
         for edge in self.take_edges(block).into_iter().filter(|&edge| edge != kept) {
             self.drop_edge(edge);
         }
-        self.blocks[block.index()].edges.push(kept);
+        self.adjacent.push(&mut self.blocks[block.index()].edges, kept);
         self.set_terminator(block, Node::Jump, self.origin(self.terminator(block)));
     }
 
     /// Puts last the incoming edges that `is_late` accepts, and returns how many come before them.
     pub fn sort_incoming(&mut self, block: Block, is_late: impl Fn(Block) -> bool) -> usize {
-        let (incoming, edges) = (&mut self.blocks[block.index()].incoming, &mut self.edges);
-        let mut early = 0;
+        let incoming = &mut self.adjacent[self.blocks[block.index()].incoming];
+        let (edges, mut early) = (&mut self.edges, 0);
         for position in 0..incoming.len() {
             if !is_late(edges[incoming[position].index()].from) {
                 incoming.swap(early, position);
@@ -156,29 +167,31 @@ impl Function {
         while let Some(last) = self.blocks[block.index()].last {
             self.remove(last);
         }
-        for param in std::mem::take(&mut self.blocks[block.index()].params) {
-            self.retire(param);
+        let params = std::mem::take(&mut self.blocks[block.index()].params);
+        for position in 0..self.passed[params].len() {
+            self.retire(self.passed[params][position]);
         }
     }
 
     /// Passes `value` to parameter `position` on the edge.
     pub fn set_argument(&mut self, edge: Edge, position: usize, value: Value) {
         self.hold(value);
-        let old = std::mem::replace(&mut self.edges[edge.index()].args[position], value);
+        let old =
+            std::mem::replace(&mut self.passed[self.edges[edge.index()].args][position], value);
         self.let_go(old);
     }
 
     #[inline]
     pub fn append_argument(&mut self, edge: Edge, value: Value) {
         self.hold(value);
-        self.edges[edge.index()].args.push(value);
+        self.passed.push(&mut self.edges[edge.index()].args, value);
     }
 
     pub(super) fn resolve_arguments(&mut self, block: Block) {
         for position in 0..self.edges(block).len() {
-            let edge = self.edges(block)[position];
-            for position in 0..self.edges[edge.index()].args.len() {
-                self.edges[edge.index()].args[position] = self.argument(edge, position);
+            let args = self.edges[self.edges(block)[position].index()].args;
+            for position in 0..self.passed[args].len() {
+                self.passed[args][position] = self.resolve(self.passed[args][position]);
             }
         }
     }
@@ -192,7 +205,7 @@ impl Function {
     /// Each edge into the block must then be given an argument for it.
     pub fn append_param(&mut self, block: Block, ty: Type) -> Value {
         let param = self.new_param(block, self.params(block).len(), ty);
-        self.blocks[block.index()].params.push(param);
+        self.passed.push(&mut self.blocks[block.index()].params, param);
         param
     }
 
@@ -200,30 +213,28 @@ impl Function {
     pub fn replace_param(&mut self, old: Value, ty: Type) -> Value {
         let (block, position) = self.as_param(old).expect("it is a parameter");
         let param = self.new_param(block, position, ty);
-        self.blocks[block.index()].params[position] = param;
+        self.passed[self.blocks[block.index()].params][position] = param;
         self.retire(old);
         param
     }
 
     /// Removes the block's retired parameters, and their arguments.
     pub fn compact_params(&mut self, block: Block) {
-        let mut params = std::mem::take(&mut self.blocks[block.index()].params);
-        let mut dropped = SmallVec::<[Value; 8]>::new();
-        for &edge in &self.blocks[block.index()].incoming {
-            let mut stays = params.iter().map(|it| self.standings[it.index()].is_live);
-            self.edges[edge.index()].args.retain(|&mut arg| {
-                let stays = stays.next() == Some(true);
+        let stays = Vec::from_iter(self.params(block).iter().map(|&param| self.is_live(param)));
+        let (data, mut dropped) = (&mut self.blocks[block.index()], SmallVec::<[Value; 8]>::new());
+        for &edge in &self.adjacent[data.incoming] {
+            self.passed.retain(&mut self.edges[edge.index()].args, |position, arg| {
+                let stays = stays.get(position) == Some(&true);
                 if !stays {
                     dropped.push(arg);
                 }
                 stays
             });
         }
-        params.retain(|&mut param| self.is_live(param));
-        for (&param, position) in params.iter().zip(0..) {
+        self.passed.retain(&mut data.params, |position, _| stays[position]);
+        for (&param, position) in self.passed[data.params].iter().zip(0..) {
             self.entries[param.index()].node = Node::Param { position };
         }
-        self.blocks[block.index()].params = params;
         dropped.into_iter().for_each(|arg| self.let_go(arg));
     }
 }

@@ -71,8 +71,10 @@ impl<K, V: Clone + Default> Table<K, V> {
     }
 
     #[cold]
-    fn grow(&mut self, index: usize) {
+    #[inline(never)]
+    fn grow(&mut self, index: usize) -> &mut V {
         self.entries.resize(index + 1 + index / 8, V::default());
+        &mut self.entries[index]
     }
 }
 
@@ -94,10 +96,8 @@ impl<K: Entity, V> Index<K> for Table<K, V> {
 impl<K: Entity, V: Clone + Default> IndexMut<K> for Table<K, V> {
     #[inline]
     fn index_mut(&mut self, key: K) -> &mut V {
-        if key.index() >= self.entries.len() {
-            self.grow(key.index());
-        }
-        &mut self.entries[key.index()]
+        let index = key.index();
+        if index < self.entries.len() { &mut self.entries[index] } else { self.grow(index) }
     }
 }
 

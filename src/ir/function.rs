@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::node::visit_operands;
 use super::{
     ArgumentPurpose, Block, Bytes, Callee, Constant, Edge, Entity, Extension, Inst, List, Node,
-    Opcode, Origin, SigRef, Signature, Site, Symbol, Type, Value, ValueLabel,
+    Opcode, Origin, Pool, Pooled, SigRef, Signature, Site, Symbol, Type, Value, ValueLabel,
 };
 use crate::report::Log;
 
@@ -37,6 +37,10 @@ pub(crate) struct Function {
     pub(super) standings: Vec<Standing>,
     pub(super) blocks: Vec<BlockData>,
     pub(super) edges: Vec<EdgeData>,
+    /// The parameters of blocks and the arguments of edges.
+    pub(super) passed: Pool<Value>,
+    /// The edges out of blocks and into them.
+    pub(super) adjacent: Pool<Edge>,
     pub(super) lists: Vec<Value>,
     /// For each `br_table`, the position among its block's edges of each entry, then the default's.
     pub(super) tables: FxHashMap<Inst, Box<[u32]>>,
@@ -119,18 +123,19 @@ pub(super) struct Standing {
 pub(super) struct BlockData {
     pub first: Option<Inst>,
     pub last: Option<Inst>,
-    pub params: SmallVec<[Value; 4]>,
-    pub edges: SmallVec<[Edge; 4]>,
-    pub incoming: SmallVec<[Edge; 4]>,
+    pub params: Pooled,
+    pub edges: Pooled,
+    pub incoming: Pooled,
     pub is_cold: bool,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct EdgeData {
     pub from: Block,
     pub to: Block,
     /// Where it stands among the incoming edges of its target.
     pub arrival: u32,
-    pub args: SmallVec<[Value; 4]>,
+    pub args: Pooled,
 }
 
 pub(super) struct Counts(pub [u32; Opcode::ALL.len()]);
@@ -194,6 +199,8 @@ impl Function {
         self.standings.clear();
         self.blocks.clear();
         self.edges.clear();
+        self.passed.clear();
+        self.adjacent.clear();
         self.lists.clear();
         self.tables.clear();
         self.numbers.clear();
@@ -223,7 +230,17 @@ impl Function {
     }
 
     #[inline]
-    pub fn resolve(&self, mut value: Value) -> Value {
+    pub fn resolve(&self, value: Value) -> Value {
+        match self.entries[value.index()].node {
+            Node::Alias { to } => self.follow(to),
+            _ => value,
+        }
+    }
+
+    /// Few values are aliases, and every question checks for one, so this is kept out of their code.
+    #[cold]
+    #[inline(never)]
+    fn follow(&self, mut value: Value) -> Value {
         while let Node::Alias { to } = self.entries[value.index()].node {
             value = to;
         }
@@ -232,11 +249,16 @@ impl Function {
 
     #[inline]
     fn entry(&self, value: Value) -> &Entry {
-        let mut entry = &self.entries[value.index()];
-        while let Node::Alias { to } = entry.node {
-            entry = &self.entries[to.index()];
+        match &self.entries[value.index()] {
+            &Entry { node: Node::Alias { to }, .. } => self.entry_behind(to),
+            entry => entry,
         }
-        entry
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn entry_behind(&self, to: Value) -> &Entry {
+        &self.entries[self.follow(to).index()]
     }
 
     #[inline]
@@ -248,7 +270,13 @@ impl Function {
     #[inline(always)]
     fn resolved_standing(&self, value: Value) -> &Standing {
         let standing = self.standing(value);
-        if standing.is_live { standing } else { self.standing(self.resolve(value)) }
+        if standing.is_live { standing } else { self.standing_behind(value) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn standing_behind(&self, value: Value) -> &Standing {
+        self.standing(self.follow(value))
     }
 
     /// The definition of a value.
@@ -415,21 +443,33 @@ impl Function {
     /// Calls `found` with each value that the instruction reads, resolved.
     #[inline]
     pub fn for_args(&self, inst: Inst, mut found: impl FnMut(Value)) {
+        self.held_by(inst, &mut [inst; 3]).iter().for_each(|&arg| found(self.resolve(arg)));
+    }
+
+    /// The operands, resolved or not. One loop over them takes far less code than a visit for each
+    /// kind of node.
+    #[inline(always)]
+    fn held_by<'a>(&'a self, inst: Inst, room: &'a mut [Value; 3]) -> &'a [Value] {
+        let mut len = 0;
         visit_operands!(
             self.entries[inst.index()].node,
-            operand => found(self.resolve(operand)),
-            list => self.list(list).iter().for_each(|&arg| found(self.resolve(arg)))
+            operand => (room[len], len) = (operand, len + 1),
+            list => return self.list(list)
         );
+        &room[..len]
     }
 
     /// The same, and then with each that its edges pass.
     #[inline]
     pub fn for_operands(&self, inst: Inst, mut found: impl FnMut(Value)) {
-        self.for_args(inst, &mut found);
-        if self.standing(inst).op.is_branch() {
-            for &edge in self.edges(self.block_of(inst)) {
-                self.arguments(edge).for_each(&mut found);
-            }
+        let is_branch = self.standing(inst).op.is_branch();
+        let mut edges = if is_branch { self.edges(self.block_of(inst)) } else { &[] };
+        let room = &mut [inst; 3];
+        let mut values = self.held_by(inst, room);
+        loop {
+            values.iter().for_each(|&value| found(self.resolve(value)));
+            let Some(edge) = edges.split_off_first() else { return };
+            values = self.passed_by(*edge);
         }
     }
 
@@ -442,7 +482,7 @@ impl Function {
 
     #[inline]
     pub fn params(&self, block: Block) -> &[Value] {
-        &self.blocks[block.index()].params
+        &self.passed[self.blocks[block.index()].params]
     }
 
     /// The function's last parameter that has this purpose.
@@ -500,8 +540,11 @@ impl Function {
         opcodes.iter().for_each(|&op| is_wanted[op as usize] = true);
         // Each is written down and then kept or not, which takes no branch that is hard to predict.
         let (mut found, mut kept) = (vec![Inst::new(0); count], 0);
+        let are_last = opcodes.iter().all(|op| op.is_terminator());
         for &block in blocks {
-            for inst in self.insts(block) {
+            let BlockData { first, last, .. } = self.blocks[block.index()];
+            let start = if are_last { last } else { first };
+            for inst in std::iter::successors(start, |&inst| self.next_inst(inst)) {
                 let Some(next) = found.get_mut(kept) else { return found };
                 *next = inst;
                 kept += usize::from(is_wanted[self.standing(inst).op as usize]);

@@ -376,7 +376,7 @@ impl<T: Target> Block<T> {
             insts: Vec::new(),
             exit,
             exit_origin: None,
-            succs: succs.into(),
+            succs: SmallVec::from_slice(succs),
             depth: 0,
             cold: false,
             returns_at_once: false,

@@ -8,8 +8,6 @@
 //! A cheap instruction that serves other blocks in place of their own copies gives those back, so
 //! that its result need not be kept.
 
-use smallvec::SmallVec;
-
 use super::Editor;
 use crate::analysis::seldom_blocks;
 use crate::ir::{Block, Inst, Marks, Node, Opcode, Set, Table, Value, is_word};
@@ -21,7 +19,8 @@ pub(crate) fn place(ed: &mut Editor) {
     let flow = ed.flow.clone();
     let (plans, arrivals) = (Table::new(ed.num_values()), Table::new(ed.num_blocks()));
     let (order, stack) = (Vec::with_capacity(64), Vec::with_capacity(32));
-    let mut placer = Placer { seldom: seldom_blocks(ed, &flow), plans, arrivals, order, stack };
+    let (seldom, repeated) = (seldom_blocks(ed, &flow), Vec::new());
+    let mut placer = Placer { seldom, plans, arrivals, repeated, order, stack };
     for call in ed.find(&[Opcode::Call, Opcode::CallIndirect]) {
         // What is made for a call would need a saved register to outlast it.
         for arg in ed.args(call) {
@@ -50,6 +49,8 @@ struct Placer {
     plans: Table<Value, Plan>,
     /// The first of the pure instructions that go to each block.
     arrivals: Table<Block, Option<Inst>>,
+    /// The operands of the current instruction that its block is to compute itself.
+    repeated: Vec<(usize, Value)>,
     /// The current block so far.
     order: Vec<Inst>,
     /// The instructions that are yet to join it, and whether their operands have.
@@ -83,20 +84,21 @@ impl Placer {
             self.plans[inst].is_needed_later |= wanted != Some(block);
             self.send(inst, block);
         }
-        let (mut repeated, mut positions) = (SmallVec::<[(usize, Value); 2]>::new(), 0..);
+        let mut positions = 0..;
         let tests = matches!(ed.opcode(inst), Opcode::Brif | Opcode::Trapz | Opcode::Trapnz);
         ed.for_args(inst, |value| match positions.next() {
             Some(position)
                 if is_repeated(ed, value, block) || tests && is_retested(ed, value, block) =>
             {
-                repeated.push((position, value))
+                self.repeated.push((position, value))
             }
             _ => self.need(ed, value, block),
         });
         for &edge in if ed.next_inst(inst).is_none() { ed.edges(block) } else { &[] } {
             ed.arguments(edge).for_each(|value| self.need(ed, value, block));
         }
-        for (position, value) in repeated {
+        for index in 0..self.repeated.len() {
+            let (position, value) = self.repeated[index];
             let known = self.plans[value].copy.filter(|&it| self.plans[it].block == Some(block));
             let copy = known.unwrap_or_else(|| {
                 let copy = ed.func.insert(inst, ed.ty(value), ed.node(value));
@@ -107,6 +109,7 @@ impl Placer {
             self.plans[value].copy = Some(copy);
             ed.set_operand(inst, position, copy);
         }
+        self.repeated.clear();
     }
 
     /// The block, or else the last before the loops around it that `home` is not in. A block that

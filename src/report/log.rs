@@ -1,6 +1,7 @@
 //! Collects what the stages say of a function. When nobody asked, each call is one test of a flag.
 
 use std::collections::BTreeSet;
+use std::hint::cold_path;
 use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -101,6 +102,7 @@ impl Log {
     #[inline]
     pub fn name(&mut self, value: usize, number: u32) {
         if let Some(numbers) = &mut self.numbers {
+            cold_path();
             numbers.entry(value).or_insert(number);
         }
     }
@@ -124,6 +126,7 @@ impl Log {
     /// A rule has applied that is not to be reported as a fold, whatever its name.
     pub fn applied(&mut self, rule: &'static str) {
         if self.explains {
+            cold_path();
             self.rules[usize::from(self.folds_before_selection.is_some())].insert(rule);
         }
     }
@@ -149,6 +152,7 @@ impl Log {
     #[inline]
     pub fn because(&mut self, rule: &'static str) {
         if self.explains {
+            cold_path();
             self.cause = Cause { rule, number: self.cause.number + 1 };
         }
     }
@@ -156,6 +160,7 @@ impl Log {
     #[inline]
     pub fn made(&mut self, extend: usize) {
         if self.explains {
+            cold_path();
             self.made.entry(self.cause.number).or_default().push(extend);
         }
     }
@@ -163,6 +168,7 @@ impl Log {
     #[inline]
     pub fn removed(&mut self, inst: usize) {
         if self.explains {
+            cold_path();
             self.removed.insert(inst, self.cause);
         }
     }
@@ -187,6 +193,7 @@ impl Log {
     #[inline]
     pub fn lap(&mut self, stage: &'static str) {
         if let Some(start) = &mut self.clock {
+            cold_path();
             let now = Instant::now();
             self.times.push((stage, now - std::mem::replace(start, now)));
         }

@@ -5,8 +5,6 @@
 //! writing them is weighed without changing anything, and only the cheapest is built: as plain
 //! arithmetic, in a form that lowering reads back with the same rules.
 
-use smallvec::SmallVec;
-
 use super::cost::{Estimate, Scaling, arrange};
 use super::form::{Analyst, Depth, Form, Needs, Scope, Term};
 use crate::ir::types::I64;
@@ -14,15 +12,15 @@ use crate::ir::{Extension, Inst, Node, Opcode, Type, Value};
 use crate::opt::Editor;
 
 /// An access, and the ways to write its address.
-struct Candidate {
+struct Candidate<'a> {
     inst: Inst,
     ty: Type,
     loop_depth: u8,
     /// The deepest first. The last promotes nothing.
-    forms: SmallVec<[Form; 1]>,
+    forms: &'a [Form],
 }
 
-impl Candidate {
+impl Candidate<'_> {
     fn form(&self, depth: Depth) -> &Form {
         self.forms.iter().find(|form| form.depth <= depth).expect("one form promotes nothing")
     }
@@ -40,7 +38,8 @@ pub(crate) fn promote(ed: &mut Editor) {
         return;
     }
     let needs = Needs::new(ed);
-    let mut candidates = Vec::with_capacity(accesses.len());
+    let mut found = Vec::with_capacity(accesses.len());
+    let mut forms = Vec::with_capacity(2 * accesses.len());
     for inst in accesses {
         let Some(access) =
             ed.node(inst).access().filter(|access| ed.inst_of(access.addr).is_some())
@@ -53,22 +52,23 @@ pub(crate) fn promote(ed: &mut Editor) {
             access,
         };
         let loop_depth = ed.flow.order.depth(ed.block_of(access.addr));
-        let mut forms = SmallVec::new();
-        let mut depth = Some(Depth::Sums);
+        let (first, mut depth) = (forms.len(), Some(Depth::Sums));
         while let Some(limit) = depth {
             let mut form = analyst.form(ed, limit);
             arrange(&mut form, ed, loop_depth);
             depth = form.depth.shallower();
             forms.push(form);
         }
-        candidates.push(Candidate { inst, ty: access.ty, loop_depth, forms });
+        found.push((inst, access.ty, loop_depth, first..forms.len()));
     }
 
-    let mut by_index: Vec<_> =
-        candidates.iter().map(|candidate| (candidate.index(), candidate)).collect();
+    let mut by_index = Vec::from_iter(found.into_iter().map(|(inst, ty, loop_depth, own)| {
+        let candidate = Candidate { inst, ty, loop_depth, forms: &forms[own] };
+        (candidate.index(), candidate)
+    }));
     by_index.sort_by_key(|&(index, _)| index);
     for group in by_index.chunk_by(|a, b| a.0.is_some() && a.0 == b.0) {
-        let group = || group.iter().map(|&(_, candidate)| candidate);
+        let group = || group.iter().map(|(_, candidate)| candidate);
         let deepest =
             group().map(|candidate| candidate.forms[0].depth).max().unwrap_or(Depth::None);
         let mut best = deepest;
@@ -101,13 +101,9 @@ pub(crate) fn promote(ed: &mut Editor) {
 /// Whether an address gains from its form even though nothing is promoted.
 fn is_better_rebuilt(ed: &Editor, candidate: &Candidate, form: &Form) -> bool {
     let invariant = |value| ed.flow.order.depth(ed.block_of(value)) < candidate.loop_depth;
-    let hides_scale = |factor| {
-        let Scaling { multiplier, shift } = Scaling::of(factor, ed.can);
-        multiplier > 1 && shift > 0
-    };
     form.reshaped
         || form.terms.len() > 2 && invariant(form.terms[1].value)
-        || form.terms.iter().any(|term| hides_scale(term.factor))
+        || form.terms.iter().any(|term| Scaling::of(term.factor, ed.can).is_split())
 }
 
 /// Builds the form where the old address was computed, so that it serves the same accesses, or

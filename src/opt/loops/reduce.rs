@@ -46,11 +46,15 @@ pub(crate) fn reduce(ed: &mut Editor) {
     for lp in flow.order.loops().iter().filter(|lp| lp.height == 0) {
         let Some(simple) = SimpleLoop::of(ed, lp) else { continue };
         let params = ed.params(lp.header).len().min(MAX_PARAMS);
-        let insts = || lp.own_blocks.iter().flat_map(|&block| ed.insts(block));
-        let opcode = |inst: Inst| ed.opcode(inst);
-        let accesses: SmallVec<[_; 16]> =
-            insts().filter(|&inst| opcode(inst).can_load() || opcode(inst).can_store()).collect();
-        if accesses.len() > MAX_ACCESSES || insts().any(|inst| opcode(inst).is_call()) {
+        let (mut accesses, mut calls) = (SmallVec::<[_; 16]>::new(), false);
+        lp.own_blocks.iter().flat_map(|&block| ed.insts(block)).for_each(|inst| {
+            let op = ed.opcode(inst);
+            calls |= op.is_call();
+            if op.can_load() || op.can_store() {
+                accesses.push(inst);
+            }
+        });
+        if accesses.len() > MAX_ACCESSES || calls {
             continue;
         }
         for position in 0..params {

@@ -114,7 +114,7 @@ impl Scan<'_> {
             }
         }
         let mut kept = 0;
-        for &(var, distance) in self.live.blocks[block.index()].params_and_others().1 {
+        for &(var, distance) in self.live.params_and_others(block).1 {
             if let Some(place) = self.state.find(var) {
                 kept |= 1 << place;
                 self.state.next_use[place] = distance;
@@ -150,7 +150,7 @@ impl Scan<'_> {
         all: bool,
         candidates: &mut Vec<Candidate>,
     ) {
-        let (params, others) = self.live.blocks[block.index()].params_and_others();
+        let (params, others) = self.live.params_and_others(block);
         let exit = self.exits.get(pred.index());
         self.finders[0].index(exit);
         let held = |var: Var| self.finders[0].find(exit, var);

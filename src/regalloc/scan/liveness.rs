@@ -11,10 +11,10 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use regalloc2::{Block, Function, RegClass, VReg};
-use smallvec::SmallVec;
 
 use super::state::{CLASSES, Registers};
 use super::{Mention, Problem, Var};
+use crate::ir::{Pool, Pooled};
 use crate::mir::{Role, place};
 
 pub(super) const NEVER: u32 = u32::MAX;
@@ -51,7 +51,7 @@ pub(super) type Alive = (Var, u32);
 #[derive(Default)]
 pub(super) struct BlockFacts {
     /// All the parameters come first, and one that nothing uses is `NEVER` away.
-    live_in: SmallVec<[Alive; 16]>,
+    live_in: Pooled,
     num_params: u32,
     /// What predecessors must hear of when it changes: how many are alive, and how many are near.
     summary: (u32, u32),
@@ -63,25 +63,6 @@ pub(super) struct BlockFacts {
     /// How many loops are around it, and the last block of the innermost.
     pub depth: u32,
     pub innermost_end: u32,
-}
-
-impl BlockFacts {
-    /// Every parameter, and the other variables that are alive at its start.
-    #[inline]
-    pub fn params_and_others(&self) -> (&[Alive], &[Alive]) {
-        self.live_in.split_at(self.num_params as usize)
-    }
-
-    #[inline]
-    pub fn live_in(&self) -> impl Iterator<Item = Alive> {
-        self.live_in.iter().copied().filter(|&(_, distance)| distance != NEVER)
-    }
-
-    fn sorted(&self) -> Vec<Var> {
-        let mut vars = Vec::from_iter(self.live_in().map(|(var, _)| var));
-        vars.sort_unstable();
-        vars
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -109,6 +90,7 @@ impl VarFacts {
 pub(super) struct Liveness {
     pub blocks: Vec<BlockFacts>,
     pub vars: Vec<VarFacts>,
+    sets: Pool<Alive>,
     /// How many there are of each class.
     registers: [u32; 2],
     /// For each class and count, how often a call is made with exactly so many variables alive.
@@ -159,6 +141,7 @@ impl Liveness {
         };
         let mut this = Self {
             blocks: find_loops(func),
+            sets: Pool::with_capacity(24 * func.num_blocks()),
             vars: (0..func.num_vregs() as Var).map(fresh).collect(),
             registers: CLASSES.map(|class| (registers.all & class).count_ones()),
             crowds: [[0.0; 32]; 2],
@@ -168,6 +151,7 @@ impl Liveness {
             for param in func.block_params(block) {
                 let facts = &mut this.vars[param.vreg()];
                 (facts.defined_in, facts.is_param) = (block, true);
+                this.sets.push(&mut this.blocks[block.index()].live_in, (var(*param), NEVER));
             }
         }
         let mut live = Live {
@@ -187,13 +171,13 @@ impl Liveness {
             let (block, before) = (Block::new(index), this.blocks[index].summary);
             (is_stale[index], has_cycled) = (false, round > 0);
             // Once variables leave, a set may change and yet keep its size.
-            let old = this.most_kept.map(|_| this.blocks[index].sorted());
+            let old = this.most_kept.map(|_| this.sorted(block));
             this.start_at_end(func, frequencies, block, &mut live);
             if round == 0 || !this.revisit(block, &mut live) {
                 this.visit(func, frequencies, block, &mut live);
             }
             let after = this.blocks[index].summary;
-            if after != before || old.is_some_and(|old| old != this.blocks[index].sorted()) {
+            if after != before || old.is_some_and(|old| old != this.sorted(block)) {
                 live.affected.extend_from_slice(func.block_preds(block));
             }
             live.work += live.affected.len();
@@ -216,6 +200,25 @@ impl Liveness {
         }
         this.pass_wishes_back(func);
         Some(this)
+    }
+
+    /// Every parameter of the block, and the other variables that are alive at its start.
+    #[inline]
+    pub fn params_and_others(&self, block: Block) -> (&[Alive], &[Alive]) {
+        let facts = &self.blocks[block.index()];
+        self.sets[facts.live_in].split_at(facts.num_params as usize)
+    }
+
+    #[inline]
+    pub fn live_in(&self, block: Block) -> impl Iterator<Item = Alive> {
+        let listed = &self.sets[self.blocks[block.index()].live_in];
+        listed.iter().copied().filter(|&(_, distance)| distance != NEVER)
+    }
+
+    fn sorted(&self, block: Block) -> Vec<Var> {
+        let mut vars = Vec::from_iter(self.live_in(block).map(|(var, _)| var));
+        vars.sort_unstable();
+        vars
     }
 
     /// What crosses a call is known only once liveness has gone around the loops.
@@ -263,7 +266,7 @@ impl Liveness {
             let leaves = succ.raw_u32() > self.blocks[block.index()].innermost_end
                 || frequencies[succ.index()] < frequencies[block.index()] * RARE;
             let leap = if leaves { ELSEWHERE } else { 0 };
-            let (params, others) = self.blocks[succ.index()].params_and_others();
+            let (params, others) = self.params_and_others(succ);
             for (&(_, distance), &arg) in params.iter().zip(func.args(block)) {
                 if distance != NEVER {
                     found(var(arg), (distance + leap).min(FURTHEST));
@@ -357,7 +360,7 @@ impl Liveness {
                 live.next[var as usize] = NEVER;
             }
         }
-        facts.live_in().for_each(|(var, distance)| _ = live.list(var, distance));
+        self.live_in(block).for_each(|(var, distance)| _ = live.list(var, distance));
         self.take_live_in(block, live);
         true
     }
@@ -367,7 +370,7 @@ impl Liveness {
         let facts = &mut self.blocks[block.index()];
         let (mut params, mut others, mut near) = (0, 0, 0);
         facts.live_in.truncate(facts.num_params as usize);
-        for (var, distance) in &mut facts.live_in {
+        for (var, distance) in &mut self.sets[facts.live_in] {
             *distance = std::mem::replace(&mut live.next[*var as usize], NEVER);
             if self.vars[*var as usize].is_exiled {
                 *distance = FURTHEST.min(*distance);
@@ -386,10 +389,7 @@ impl Liveness {
             others = exile(&mut listed[..others], most, &mut self.vars, &mut live.affected);
         }
         let others = &listed[..others];
-        if facts.live_in.capacity() < facts.live_in.len() + others.len() {
-            facts.live_in.grow(facts.live_in.len() + others.len());
-        }
-        facts.live_in.extend_from_slice(others);
+        self.sets.extend(&mut facts.live_in, others);
         near += others.iter().filter(|&&(_, distance)| distance < ELSEWHERE).count() as u32;
         facts.summary = (params + others.len() as u32, near);
     }
@@ -424,15 +424,13 @@ fn find_loops(func: &Problem) -> Vec<BlockFacts> {
         let loop_end = last_pred.map(|pred| pred.raw_u32()).filter(|&end| end >= index);
         while open.pop_if(|end| *end < index).is_some() {}
         open.extend(loop_end);
-        let mut facts = BlockFacts {
+        BlockFacts {
             num_params: func.block_params(block).len() as u32,
             loop_end,
             depth: open.len() as u32,
             innermost_end: open.last().copied().unwrap_or(u32::MAX),
             ..BlockFacts::default()
-        };
-        func.block_params(block).iter().for_each(|&it| facts.live_in.push((var(it), NEVER)));
-        facts
+        }
     };
     (0..func.num_blocks() as u32).map(facts).collect()
 }

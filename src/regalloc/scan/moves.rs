@@ -148,7 +148,7 @@ impl Scan<'_> {
 
         let mut transfers = SmallVec::<[Transfer; 8]>::new();
         let mut stored = 0u64;
-        let (params, others) = live.blocks[succ.index()].params_and_others();
+        let (params, others) = live.params_and_others(succ);
         let passed = params.iter().zip(func.args(block)).filter(|(param, _)| param.1 != NEVER);
         let passed = passed.map(|(&(param, _), &arg)| (param, var(arg)));
         for (target, source) in passed.chain(others.iter().map(|&(var, _)| (var, var))) {

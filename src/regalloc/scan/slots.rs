@@ -91,13 +91,12 @@ fn extend_lives(func: &Problem, live: &Liveness, tenant_of: &[u32], tenants: &mu
             tenant.life = (0, u32::MAX);
         }
     }
-    for (index, facts) in live.blocks.iter().enumerate() {
-        let block = Block::new(index);
+    for block in (0..func.num_blocks()).map(Block::new) {
         let first = func.block_insns(block).first().raw_u32();
         let jumps =
             func.block_preds(block).iter().map(|&pred| func.block_insns(pred).last().raw_u32());
         let (low, high) = jumps.fold((first, first), |(low, high), at| (low.min(at), high.max(at)));
-        for (var, _) in facts.live_in() {
+        for (var, _) in live.live_in(block) {
             if let Some(tenant) = tenants.get_mut(tenant_of[var as usize] as usize) {
                 tenant.life = (tenant.life.0.min(low), tenant.life.1.max(high));
             }

@@ -43,7 +43,7 @@ impl Scan<'_> {
                 distances[var as usize] = if role.is_read() { position } else { NEVER };
             }
         }
-        live.blocks[block.index()].live_in().for_each(|(var, _)| distances[var as usize] = NEVER);
+        live.live_in(block).for_each(|(var, _)| distances[var as usize] = NEVER);
         if live.most_kept.is_some() {
             live.live_out(func, self.frequencies, block, |var, _| distances[var as usize] = NEVER);
             func.mentions_in(block).iter().for_each(|it| distances[it.var as usize] = NEVER);
