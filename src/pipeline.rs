@@ -100,8 +100,8 @@ passes! {
         Hoist = "hoist" => opt::hoist(ed),
         /// Steps pointers in place of indexing by a counter, and counts down to zero.
         Reduce = "reduce" => opt::reduce(ed),
-        /// Turns the sign extend of a non-negative value into a zero extend, and some products
-        /// by constants into shifts and sums.
+        /// Turns the sign extend of a non-negative value into a zero extend, and picks forms that
+        /// take fewer cycles.
         Settle = "settle" => opt::settle(ed),
         /// Widens the block parameters that are extended, loop counters among them.
         Widen = "widen" => opt::widen(ed),

@@ -2,8 +2,8 @@
 
 use std::ops::{Index, IndexMut, Range};
 
-/// A list that outgrows its room moves to the end, and takes twice as much. So what is left behind is
-/// no more than what is in use.
+/// A list that outgrows its room moves to the end, and takes twice as much. So it leaves behind less
+/// room than it has. Nothing is reused until the pool is cleared.
 pub(crate) struct Pool<T>(Vec<T>);
 
 /// A list in a [`Pool`].

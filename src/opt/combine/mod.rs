@@ -15,6 +15,7 @@ use crate::ir::types::INVALID;
 use crate::ir::{
     Entity, Function, Inst, Marks, Node, Opcode, Prelude, Value, include_rules, is_word,
 };
+use crate::settings::OptLevel;
 
 include_rules!("combine");
 type C<'a, 'b> = Combiner<'a, 'b>;
@@ -154,18 +155,25 @@ pub(crate) fn expand_divisions(ed: &mut Editor) {
 }
 
 /// Chooses between the two extends where they agree. It comes after promotion, which may move a
-/// `sextend` on the word of a branch where it must leave a `uextend` alone. Then it takes apart the
-/// products by constants that are quicker so.
+/// `sextend` on the word of a branch where it must leave a `uextend` alone. Last come the forms that
+/// only take fewer cycles.
 pub(crate) fn settle(ed: &mut Editor) {
     let opcodes = [Opcode::Sextend, Opcode::Imul];
     for inst in ed.find(&opcodes[..if ed.can.extends_operands { 2 } else { 1 }]) {
         rewrite(ed, inst, rules::constructor_settle);
     }
-    let is_product = |ed: &Editor, x| ed.opcode(x) == Opcode::Imul;
-    for sum in ed.find(if ed.count(&[Opcode::Imul]) > 0 { &[Opcode::Iadd] } else { &[] }) {
-        if matches!(ed.node(sum), Node::Binary { x, y, .. } if is_product(ed, x) || is_product(ed, y))
-        {
-            rewrite(ed, sum, rules::constructor_settle);
+    if ed.settings.opt_level == OptLevel::Speed {
+        hasten(ed);
+    }
+}
+
+fn hasten(ed: &mut Editor) {
+    use Opcode::{Bitcast, Iadd, Imul};
+    let is_product = |ed: &Editor, x| ed.opcode(x) == Imul;
+    for inst in ed.find(if ed.count(&[Imul]) > 0 { &[Bitcast, Iadd] } else { &[Bitcast] }) {
+        match ed.node(inst) {
+            Node::Binary { x, y, .. } if !is_product(ed, x) && !is_product(ed, y) => {}
+            _ => _ = rewrite(ed, inst, rules::constructor_hasten),
         }
     }
 }
