@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use extfold::{Options, Pass};
-use wasmtime::{Config, Engine, Inlining};
+use wasmtime::{Config, Engine, Inlining, OptLevel};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Target {
@@ -32,6 +32,9 @@ pub struct Choices {
     /// Turn Wasmtime's own inlining on.
     #[arg(long)]
     pub inlining: bool,
+    /// Compile at `opt_level=none`.
+    #[arg(long)]
+    pub unoptimized: bool,
 }
 
 impl Choices {
@@ -39,11 +42,27 @@ impl Choices {
         self.disable.iter().copied().fold(Options::new(), Options::disable)
     }
 
-    /// The `.cwasm` image of the module in `file`.
-    pub fn precompile(&self, file: &Path, target: Target) -> Result<Vec<u8>> {
+    /// An image loads only under the configuration that made it.
+    pub fn config(&self) -> Config {
         let mut config = Config::new();
         config.compiler_inlining(if self.inlining { Inlining::Yes } else { Inlining::No });
-        precompile_as(config, file, target)
+        if self.unoptimized {
+            config.cranelift_opt_level(OptLevel::None);
+        }
+        config
+    }
+
+    /// The same, for another process of this program.
+    pub fn arguments(&self) -> impl Iterator<Item = String> {
+        let disabled = self.disable.iter().map(|pass| format!("--disable={pass}"));
+        let flags =
+            [self.inlining.then_some("--inlining"), self.unoptimized.then_some("--unoptimized")];
+        disabled.chain(flags.into_iter().flatten().map(String::from))
+    }
+
+    /// The `.cwasm` image of the module in `file`.
+    pub fn precompile(&self, file: &Path, target: Target) -> Result<Vec<u8>> {
+        precompile_as(self.config(), file, target)
     }
 }
 

@@ -19,7 +19,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use wasmtime::{Config, OptLevel};
 use wasmtime_wasi::WasiCtxBuilder;
 
 use crate::compile::{Choices, Target, precompile_as};
@@ -45,9 +44,8 @@ enum Command {
         /// Describes the code to a native debugger.
         #[arg(long)]
         debug_info: bool,
-        /// Compiles at `opt_level=none`.
-        #[arg(long)]
-        unoptimized: bool,
+        #[command(flatten)]
+        choices: Choices,
         #[arg(long, hide = true)]
         print_text_address: bool,
         /// A `.wasm`, `.wat` or `.cwasm` file, and its arguments.
@@ -93,13 +91,11 @@ fn main() -> Result<ExitCode> {
         Command::TestOne { name, mode, backend } => spec::run_one(&name, mode, backend)?,
         Command::Fuzz(args) => return fuzz::run(&args),
         Command::Compare(args) => fuzz::compare(&args)?,
-        Command::Exec { backend, debug_info, unoptimized, print_text_address, command } => {
-            let mut config = Config::new();
+        Command::Exec { backend, debug_info, choices, print_text_address, command } => {
+            let mut config = choices.config();
             config.debug_info(debug_info);
-            if unoptimized {
-                config.cranelift_opt_level(OptLevel::None);
-            }
-            let module = hook::with(backend, || exec::load(Path::new(&command[0]), &config)).0?;
+            let load = || exec::load(Path::new(&command[0]), &config);
+            let module = hook::with_options(backend, choices.options(), load).0?;
             if print_text_address {
                 eprintln!("{}{:x}", profile::TEXT_ADDRESS, module.text().as_ptr().addr());
             }

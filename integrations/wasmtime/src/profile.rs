@@ -10,6 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use wasmtime::Module;
 
+use crate::compile::Choices;
 use crate::workers::output_of;
 
 /// Precedes the address of the module's code, on the standard error of `exec --print-text-address`.
@@ -27,7 +28,7 @@ pub struct Profile {
 
 impl Profile {
     /// Runs `module`, which was loaded from the file `image`, in `folder`.
-    pub fn record(module: &Module, image: &Path, folder: &Path) -> Result<Self> {
+    pub fn record(module: &Module, image: &Path, choices: &Choices, folder: &Path) -> Result<Self> {
         let dump = tempfile::NamedTempFile::new()?;
         let run = output_of(
             Command::new("valgrind")
@@ -36,6 +37,7 @@ impl Profile {
                 .arg(format!("--callgrind-out-file={}", dump.path().display()))
                 .arg(std::env::current_exe()?)
                 .args(["exec", "--print-text-address"])
+                .args(choices.arguments())
                 .arg(image)
                 .current_dir(folder),
         )?;

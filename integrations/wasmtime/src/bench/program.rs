@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use wasmtime::{Config, Module};
+use wasmtime::Module;
 use wasmtime_wasi::WasiCtxBuilder;
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 
@@ -46,7 +46,8 @@ impl Program {
     pub fn cached(&self, what: &str) -> Result<PathBuf> {
         let mut hasher = DefaultHasher::new();
         let recipe = [include_str!("../../Cargo.lock"), include_str!("../compile.rs")];
-        (read(&self.file("wasm"))?, recipe, self.choices.inlining).hash(&mut hasher);
+        let Choices { inlining, unoptimized, .. } = self.choices;
+        (read(&self.file("wasm"))?, recipe, inlining, unoptimized).hash(&mut hasher);
         let folder = self.folder.join("stock");
         std::fs::create_dir_all(&folder)?;
         Ok(folder.join(format!("{}-{:016x}.{what}", self.name, hasher.finish())))
@@ -116,12 +117,12 @@ impl Program {
     }
 
     pub fn load(&self, image: &std::path::Path) -> Result<Module> {
-        exec::load(image, &Config::new())
+        exec::load(image, &self.choices.config())
     }
 
     pub fn profile(&self, backend: Backend, image: &std::path::Path) -> Result<(Module, Profile)> {
         let module = self.load(image)?;
-        let profile = Profile::record(&module, image, &self.folder)?;
+        let profile = Profile::record(&module, image, &self.choices, &self.folder)?;
         self.check(backend, 1, &profile.output)?;
         Ok((module, profile))
     }
@@ -157,8 +158,7 @@ impl Program {
         let run = output_of(
             Command::new(std::env::current_exe()?)
                 .args(["compile", "--backend", &backend.to_string()])
-                .args(self.choices.disable.iter().map(|pass| format!("--disable={pass}")))
-                .args(self.choices.inlining.then_some("--inlining"))
+                .args(self.choices.arguments())
                 .arg(self.file("wasm")),
         )?;
         let text = String::from_utf8(run.stdout)?;
