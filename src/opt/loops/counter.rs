@@ -146,6 +146,11 @@ impl ExitTest {
         let at = ed.branch(simple.entry);
         let tests_next = self.tested == counter.next;
         ed.subject = None;
+        if let Some(length) = self.length(ed, simple, counter) {
+            let clamp =
+                if self.cc.order() == Extension::Sign { Opcode::Smax } else { Opcode::Umax };
+            return ed.with_constant(at, clamp, length, tests_next.into());
+        }
         let mut first = counter.start;
         if tests_next {
             first = ed.with_constant(at, Opcode::Iadd, first, counter.step);
@@ -168,6 +173,23 @@ impl ExitTest {
         }
         let (from, to) = if counter.step > 0 { (counter.start, end) } else { (end, counter.start) };
         ed.binary(at, Opcode::Isub, to, from)
+    }
+
+    /// The `n` of a loop from `start` up to `start + n`, if neither that nor the tested value wraps.
+    /// The start then drops out of the comparison.
+    fn length(self, ed: &mut Editor, simple: SimpleLoop, counter: Counter) -> Option<Value> {
+        let limit = self.limit.filter(|_| counter.step == 1 && self.cc != IntCC::NotEqual)?;
+        let Node::Binary { op: Opcode::Iadd, x, y } = ed.node(limit) else { return None };
+        let (_, length) =
+            [(x, y), (y, x)].into_iter().find(|it| ed.resolve(it.0) == counter.start)?;
+        let (ext, trust) = (self.cc.order(), ed.trust(counter.param));
+        ed.query(Place::On(simple.entry), counter.param, trust).no_wrap(ext, limit)?;
+        if self.tested == counter.next {
+            (ed.opcode(counter.next) == Opcode::Iadd).then_some(())?;
+            ed.query(Place::Before(self.branch), counter.param, trust)
+                .no_wrap(ext, counter.next)?;
+        }
+        Some(length)
     }
 
     /// Tests a new counter against zero instead.
