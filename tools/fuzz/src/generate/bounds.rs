@@ -75,7 +75,7 @@ impl Generator<'_> {
 
     /// A value that is mostly at one of the bounds, and that something keeps between them. Now and
     /// then that is flawed.
-    fn confined(&mut self, ty: Type, low: i128, high: i128, signed: bool) -> Value {
+    pub(super) fn confined(&mut self, ty: Type, low: i128, high: i128, signed: bool) -> Value {
         use Opcode::*;
         let mut likely = [low, high, high, high, high - 1, (low + high) / 2].repeat(2);
         likely.extend([low - 1, high + 1]);

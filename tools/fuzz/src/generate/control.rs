@@ -349,13 +349,18 @@ impl Generator<'_> {
         ]);
         code = if signed { code } else { code.unsigned() };
         code = if step > 0 { code } else { code.swap_args() };
-        let [first, limit] =
+        let [mut first, mut limit] =
             [(end - span, vec![end, end + step]), (end, vec![end - step.signum()])].map(
                 |(usual, mut likely)| {
                     likely.extend([usual; 5]);
                     if self.rng.bool() { self.constant(ty, usual) } else { self.fresh(ty, likely) }
                 },
             );
+        if step == 1 && (min < 0) == signed && self.one_in(4) {
+            first = self.confined(ty, (end - span - 3).max(min), end - span, signed);
+            let length = self.confined(ty, min.max(-2), span, signed);
+            limit = self.binary(Opcode::Iadd, first, length);
+        }
         let (top_tested, tests_old) = (self.rng.bool(), self.one_in(4));
         if !top_tested && self.rng.bool() {
             let enters = self.b.ins().icmp(code, first, limit);
@@ -454,7 +459,11 @@ impl Generator<'_> {
                 continue;
             }
             let between = if self.one_in(3) { ty } else { source };
-            let old = self.cast(*param, between, signed);
+            let mut old = self.cast(*param, between, signed);
+            if between.is_int() && self.one_in(4) {
+                let factor = self.pick(&[7, 17, 31, 33, 127]);
+                old = self.with_constant(Imul, old, factor);
+            }
             let op = if between.is_int() {
                 self.pick(&[Iadd, Iadd, Isub, Imul, Bxor, Band, Umax])
             } else {

@@ -104,7 +104,7 @@ pub const VALUES: &[&str] = &[
     "A (ineg (imul x y))",
     "A (iadd (imul x 6|10|24|72|48|2^k+1|2^k-1) y|c|l)",
     "A (isub (bxor x (sshr x A-1|k)) (sshr x A-1|k))",
-    "A (bxor (iadd b (sshr b k)) (sshr b k))",
+    "A (bxor (iadd x (sshr x A-1)) (sshr x|x|y A-1))",
     "A (imul x 2^K|2^k+1|2^k-1|1-2^k|-2^k|2^k+2^j|3|5|9|24)",
     "A (bxor (imul x y) (smulhi|umulhi x y))",
     "A (ushr|sshr (umulhi|smulhi x y|c) k)",
